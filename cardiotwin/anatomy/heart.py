@@ -1,0 +1,41 @@
+"""The one internal heart that every kind of mesh becomes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cardiotwin.anatomy.attachment import Attachment, attach, nearest_voxel
+from cardiotwin.anatomy.coordinates import Coordinates, fibre_directions, find_coordinates, helix_radians, local_frames
+from cardiotwin.anatomy.graph import Graph, build_graph
+from cardiotwin.anatomy.wall import Wall, build_wall
+
+
+@dataclass(frozen=True)
+class Heart:
+    wall: Wall
+    coordinates: Coordinates
+    graph: Graph
+
+    def attach(self, points_mm: np.ndarray) -> Attachment:
+        return attach(self.wall, self.graph, points_mm)
+
+
+def build_heart(
+    points_mm: np.ndarray, triangles: np.ndarray, surface: str | None = None, wall_mm: float | None = None
+) -> Heart:
+    """From the boundary of a volume mesh, a closed wall surface, or a single shell."""
+    wall = build_wall(points_mm, triangles, surface, wall_mm)
+    coordinates = find_coordinates(wall)
+    return Heart(wall, coordinates, build_graph(wall, coordinates))
+
+
+def fibres_at(wall: Wall, coordinates: Coordinates, points_mm: np.ndarray) -> np.ndarray:
+    voxel = nearest_voxel(wall, points_mm)
+    frames = local_frames(coordinates.across[voxel], coordinates.long_axis)
+    return fibre_directions(frames, helix_radians(coordinates.depth[voxel]))
+
+
+def rule_based_fibres(points_mm: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """Unit fibres (node, 3) for a ventricular wall that the triangles bound."""
+    wall = build_wall(points_mm, triangles, "wall")
+    return fibres_at(wall, find_coordinates(wall), points_mm)

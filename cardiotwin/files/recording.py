@@ -1,0 +1,23 @@
+"""One paced beat, reduced to times at points."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """`silent` and `repolarization_ms` are NaN throughout if left out."""
+
+    name: str
+    site_mm: np.ndarray  # [3]
+    points_mm: np.ndarray  # [point, 3]
+    lat_ms: np.ndarray  # [point]; NaN where not measured or silent
+    timed_from_stimulus: bool = False  # else time zero is unknown
+    silent: np.ndarray = field(default_factory=lambda: np.empty(0))  # [point]: 1 scar, 0 alive, NaN not known
+    repolarization_ms: np.ndarray = field(default_factory=lambda: np.empty(0))  # [point], on the clock of `lat_ms`
+
+    def __post_init__(self) -> None:
+        for name in ("silent", "repolarization_ms"):
+            if not len(getattr(self, name)):
+                object.__setattr__(self, name, np.full(len(self.lat_ms), np.nan))

@@ -1,14 +1,18 @@
 """One reader per mesh format. Each gives a VTK grid with the file's own nodes, in the file's own unit."""
 
 import re
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
 
 import numpy as np
 import pyvista as pv
 
 from cardiotwin.errors import InputError
+from cardiotwin.files import vtk_child
 from cardiotwin.files.folders import find_entry
 from cardiotwin.files.guard import MAX_CELLS, MAX_FILE_BYTES, MAX_NODES, check_file, check_limit, parsing, read_text
 from cardiotwin.files.matlab import NODE_FIELDS, field_of, find_structs
@@ -16,6 +20,11 @@ from cardiotwin.files.mesh import check_geometry
 
 _CELL_TYPES = {3: pv.CellType.TRIANGLE, 4: pv.CellType.TETRA, 10: pv.CellType.QUADRATIC_TETRA}
 _TET_EDGES = [[0, 1], [1, 2], [0, 2], [0, 3], [1, 3], [2, 3]]  # in the order of VTK's mid-edge nodes
+_PLY_BYTES = {
+    **dict.fromkeys(("short", "ushort", "int16", "uint16"), 2),
+    **dict.fromkeys(("int", "uint", "int32", "uint32", "float", "float32"), 4),
+    **dict.fromkeys(("double", "float64"), 8),
+}
 _DECLARED_COUNTS = (
     (rb'(?:NumberOfPoints="|\nPOINTS |\nelement vertex )(\d+)', MAX_NODES, "nodes"),
     (rb'(?:NumberOf(?:Cells|Polys)="|\nelement face )(\d+)', MAX_CELLS, "cells"),
@@ -31,6 +40,8 @@ def read_grid(path: Path) -> pv.UnstructuredGrid:
                 f"{path}: {_unsupported_kind(path)} are not supported as meshes. "
                 f"Convert it to one of {', '.join(READERS)}."
             )
+        for pattern, limit, what in _DECLARED_COUNTS:
+            check_limit(path, sum(map(int, re.findall(pattern, _head(path)))), limit, what)
         grid = READERS[suffix](path)
     check_limit(path, grid.n_points, MAX_NODES, "nodes")
     check_limit(path, grid.n_cells, MAX_CELLS, "cells")
@@ -72,23 +83,44 @@ def _simplex_grid(path: Path, points: np.ndarray, cells: np.ndarray) -> pv.Unstr
 
 
 def _read_with_vtk(path: Path) -> pv.UnstructuredGrid:
-    head = _head(path)
-    for pattern, limit, what in _DECLARED_COUNTS:
-        check_limit(path, sum(map(int, re.findall(pattern, head))), limit, what)
     # VTK reports damage only to its log, and returns whatever it had read by then.
     with pv.vtk_verbosity("off"), pv.VtkErrorCatcher(send_to_logging=False) as log:
-        reader = pv.get_reader(path, force_ext=path.suffix.lower().replace(".xmf", ".xdmf"))
-        data = reader.read()
+        reader = pv.get_reader(path, force_ext=path.suffix.lower()).reader
+        reader.Update()
     if log.events:
-        raise ValueError(log.events[0].alert)
-    if isinstance(data, pv.MultiBlock):
-        blocks = list(data.recursive_iterator(skip_none=True))
-        data = max(blocks, key=lambda block: block.n_cells)
-        if any(not np.array_equal(block.points, data.points) for block in blocks):
-            raise InputError(f"{path}: holds {len(blocks)} different meshes. Export the ventricles alone, as one.")
-    if isinstance(data, pv.UnstructuredGrid):
-        return data
-    return data.cast_to_unstructured_grid()
+        raise ValueError("VTK cannot read all of it")
+    data = pv.wrap(reader.GetOutputDataObject(0))
+    return data if isinstance(data, pv.UnstructuredGrid) else data.cast_to_unstructured_grid()
+
+
+def _read_in_child(path: Path) -> pv.UnstructuredGrid:
+    with TemporaryDirectory() as folder:
+        converted = Path(folder) / "mesh.vtu"
+        child = subprocess.run([sys.executable, "-P", vtk_child.__file__, path, converted], capture_output=True)
+        if child.returncode == vtk_child.SEVERAL_MESHES:
+            raise InputError(f"{path}: holds several different meshes. Export the ventricles alone, as one.")
+        if child.returncode == vtk_child.NOT_WRITTEN:
+            raise InputError(f"{path}: reading it needs room in {Path(folder).parent}. Free some, or set TMPDIR.")
+        if child.returncode or re.search(rb"XDMF Error|bad type", child.stderr):
+            raise ValueError("VTK cannot read all of it")
+        return _read_with_vtk(converted)
+
+
+def _read_ply(path: Path) -> pv.UnstructuredGrid:
+    """Past the end of a binary file VTK repeats the last face, so its length is checked first."""
+    header, end, _ = _head(path).partition(b"end_header\n")
+    needed, count = len(header + end), 0
+    for words in map(str.split, header.decode("latin-1").splitlines() if b"format binary" in header and end else ()):
+        match words:
+            case ["element", _, number]:
+                count = int(number)
+            case ["property", "list", length, index, "vertex_indices" | "vertex_index"]:
+                needed += count * (_PLY_BYTES.get(length, 1) + 3 * _PLY_BYTES.get(index, 1))
+            case ["property", kind, *_]:
+                needed += count * _PLY_BYTES.get(kind, 1)
+    if path.stat().st_size < needed:
+        raise ValueError("its header promises more than it holds")
+    return _read_in_child(path)
 
 
 def _heavy_data(path: Path) -> set[tuple[Path, str]]:
@@ -104,7 +136,7 @@ def _read_xdmf(path: Path) -> pv.UnstructuredGrid:
             raise InputError(f"{path}: its data file {file.name} is missing. Copy that file beside it.")
         with parsing(file, "the HDF5 file of this mesh"), h5py.File(file) as store:
             check_limit(file, store[name].nbytes, MAX_FILE_BYTES, "bytes")
-    return _read_with_vtk(path)
+    return _read_in_child(path)
 
 
 def _read_gmsh(path: Path) -> pv.UnstructuredGrid:
@@ -118,8 +150,8 @@ def _read_gmsh(path: Path) -> pv.UnstructuredGrid:
 
 def _read_obj(path: Path) -> pv.UnstructuredGrid:
     """VTK renumbers the nodes of files with normals or texture, and meshio refuses them."""
-    points, faces = [], []
-    for line in read_text(path, MAX_FILE_BYTES).splitlines():
+    text, points, faces = read_text(path, MAX_FILE_BYTES), [], []
+    for line in text.splitlines():
         match line.partition("#")[0].split():
             case ["v", *values]:
                 points.append(values[:3])
@@ -128,7 +160,13 @@ def _read_obj(path: Path) -> pv.UnstructuredGrid:
                 if len(nodes) < 3:
                     raise ValueError("a face has fewer than three corners")
                 faces += [len(nodes), *(node - 1 if node >= 0 else node + len(points) for node in nodes)]
-    return pv.PolyData(np.array(points, float).reshape(-1, 3), faces or None).cast_to_unstructured_grid()
+    if not faces:
+        raise ValueError("it has no faces")
+    grid = pv.PolyData(np.array(points, float).reshape(len(points), 3), faces).cast_to_unstructured_grid()
+    # The format has no counts; these two signs together are all that tells a cut file.
+    if not text.endswith("\n") and len(np.unique(grid.cell_connectivity)) < len(points):
+        raise ValueError("it stops within a line, before all its nodes are used")
+    return grid
 
 
 def _tetgen_table(path: Path, limit: int, what: str) -> tuple[list[int], np.ndarray]:
@@ -181,7 +219,9 @@ def _read_matlab(path: Path) -> pv.UnstructuredGrid:
 
 
 READERS: dict[str, Callable[[Path], pv.UnstructuredGrid]] = {
-    **dict.fromkeys((".vtu", ".vtk", ".vtp", ".stl", ".ply"), _read_with_vtk),
+    **dict.fromkeys((".vtu", ".vtp", ".stl"), _read_with_vtk),
+    ".vtk": _read_in_child,
+    ".ply": _read_ply,
     **dict.fromkeys((".xdmf", ".xmf"), _read_xdmf),
     **dict.fromkeys((".node", ".ele"), _read_tetgen),
     **dict.fromkeys((".pts", ".fac"), _read_map3d_text),

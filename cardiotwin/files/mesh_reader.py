@@ -20,10 +20,10 @@ from cardiotwin.files.vtu import stored_mesh
 if TYPE_CHECKING:
     import pyvista as pv
 
-# VTK's cell type numbers, linear and quadratic.
+# VTK's cell type numbers, linear and quadratic, with their numbers of nodes; 0 for three or more.
 _TRIANGLE, _TET = 5, 10
-_VOLUME_TYPES = (_TET, 11, 12, 13, 14, 24, 25, 26, 27, 29)
-_SURFACE_TYPES = (_TRIANGLE, 6, 7, 8, 9, 22, 23, 28)
+_VOLUME_TYPES = {_TET: 4, 11: 8, 12: 8, 13: 6, 14: 5, 24: 10, 25: 20, 26: 15, 27: 13, 29: 27}
+_SURFACE_TYPES = {_TRIANGLE: 3, 6: 0, 7: 0, 8: 4, 9: 4, 22: 6, 23: 8, 28: 9}
 _POINT_AND_LINE_TYPES = (1, 2, 3, 4, 21)
 
 
@@ -62,37 +62,50 @@ def _simplices(
     """The chosen cells of the highest dimension as tetrahedra or triangles, and the cell arrays to match."""
     check_geometry(path, points, grid.cell_connectivity)
     types = np.flatnonzero(np.bincount(grid.celltypes))
-    is_volume = np.isin(types, _VOLUME_TYPES).any()
-    wanted, simplex, corners = (_VOLUME_TYPES, _TET, 4) if is_volume else (_SURFACE_TYPES, _TRIANGLE, 3)
-    origin = np.flatnonzero(np.isin(grid.celltypes, wanted))
-    if not len(origin) or not np.isin(types, _VOLUME_TYPES + _SURFACE_TYPES + _POINT_AND_LINE_TYPES).all():
+    is_volume = any(kind in _VOLUME_TYPES for kind in types)
+    wanted, simplex = (_VOLUME_TYPES, _TET) if is_volume else (_SURFACE_TYPES, _TRIANGLE)
+    origin = np.flatnonzero(np.isin(grid.celltypes, list(wanted)))
+    if not len(origin) or not np.isin(types, [*_VOLUME_TYPES, *_SURFACE_TYPES, *_POINT_AND_LINE_TYPES]).all():
         raise InputError(
             f"{path}: its cells (VTK types {listing(types)}) do not make a supported surface or volume. "
             "Export it as tetrahedra, hexahedra or triangles."
         )
+    _check_cell_sizes(path, grid)
     cell_data = _numeric(grid.cell_data)
     if regions is not None:
         origin = origin[cells_in_regions(path, {name: values[origin] for name, values in cell_data.items()}, regions)]
-    if list(types) == [simplex] and grid.cell_connectivity.size == corners * grid.n_cells:
-        cells = grid.cell_connectivity.reshape(-1, corners)[origin]
+    if (grid.celltypes[origin] == simplex).all():
+        cells = _corners(grid, origin, wanted[simplex])
     else:
-        cells, origin = _split(grid, points, origin, simplex)
+        pieces = _split(grid, points)
+        parents = np.asarray(pieces.cell_data["origin"])
+        kept = np.flatnonzero((pieces.celltypes == simplex) & used_nodes(origin, grid.n_cells)[parents])
+        cells, origin = _corners(pieces, kept, wanted[simplex]), parents[kept]
     return cells, {name: values[origin] for name, values in cell_data.items()}
 
 
-def _split(
-    grid: pv.UnstructuredGrid, points: np.ndarray, chosen: np.ndarray, simplex: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _check_cell_sizes(path: Path, grid: pv.UnstructuredGrid) -> None:
+    sizes, expected = np.diff(grid.cell_offsets), np.ones(256, np.int8)
+    expected[[*_VOLUME_TYPES, *_SURFACE_TYPES]] = [*_VOLUME_TYPES.values(), *_SURFACE_TYPES.values()]
+    expected = expected[grid.celltypes]
+    sound = np.where(expected > 1, sizes == expected, sizes >= np.where(expected, 1, 3))
+    if not sound.all() or sizes.sum() != len(grid.cell_connectivity):
+        raise InputError(f"{path}: is truncated or damaged: a cell has the wrong number of nodes. Export it again.")
+
+
+def _corners(grid: pv.UnstructuredGrid, chosen: np.ndarray, count: int) -> np.ndarray:
+    return np.lib.stride_tricks.sliding_window_view(grid.cell_connectivity, count)[grid.cell_offsets[chosen]]
+
+
+def _split(grid: pv.UnstructuredGrid, points: np.ndarray) -> pv.UnstructuredGrid:
     """VTK cuts a shared face alike from both sides only if both use the same nodes, so duplicates are merged first."""
     import pyvista as pv
 
-    corners = grid.cell_connectivity
-    merged = pv.CellArray.from_arrays(grid.offset, first_copies(points, used_nodes(corners, len(points)))[corners])
-    bare = pv.UnstructuredGrid(merged, grid.celltypes, points)
+    corners: np.ndarray = grid.cell_connectivity
+    merged = first_copies(points, used_nodes(corners, len(points)))[corners]
+    bare = pv.UnstructuredGrid(
+        np.insert(merged, grid.cell_offsets[:-1], np.diff(grid.cell_offsets)), grid.celltypes, points
+    )
     bare.cell_data["origin"] = np.arange(grid.n_cells)
     with pv.vtk_verbosity("off"):
-        pieces = bare.triangulate()
-    origin = np.asarray(pieces.cell_data["origin"])
-    kept = (pieces.celltypes == simplex) & used_nodes(chosen, grid.n_cells)[origin]
-    starts = pieces.offset[:-1][kept]
-    return pieces.cell_connectivity[starts[:, None] + np.arange(4 if simplex == _TET else 3)], origin[kept]
+        return bare.triangulate()

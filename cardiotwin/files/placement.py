@@ -20,9 +20,9 @@ def table_places(table: Table, mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     points_mm = np.column_stack([table.lengths_mm(axis, mesh.mm_per_unit) for axis in "xyz"])
     by_node = np.isnan(points_mm).all(axis=1) & ("node" in table.columns)
     nodes = table.numbers("node") if by_node.any() else np.full(len(by_node), np.nan)
-    for row in np.flatnonzero(np.where(by_node, np.isnan(nodes), np.isnan(points_mm).any(axis=1))):
+    for row in np.flatnonzero(np.where(by_node, np.isnan(nodes), np.isnan(points_mm).any(axis=1))).tolist():
         raise table.error(row, "a coordinate or the node is missing or NaN. Fill it in, or remove the row.")
-    for row in np.flatnonzero(by_node & ((nodes % 1 != 0) | (nodes < 0) | (nodes >= len(mesh.points_mm)))):
+    for row in np.flatnonzero(by_node & ((nodes % 1 != 0) | (nodes < 0) | (nodes >= len(mesh.points_mm)))).tolist():
         raise table.error(
             row,
             f"node {table.columns['node'][row]} is out of range. Give a whole number from 0 to "

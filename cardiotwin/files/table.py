@@ -39,7 +39,7 @@ class Table:
     columns: Mapping[str, Sequence[str]]  # by name, without the unit
     units: Mapping[str, str]
 
-    def error(self, row: int | np.integer, problem: str) -> InputError:
+    def error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
 
     def text(self, name: str) -> Sequence[str]:
@@ -58,7 +58,7 @@ class Table:
     def flags(self, name: str) -> np.ndarray:
         """1, 0 or NaN."""
         values = self._parse(name, [_FLAG_WORDS.get(cell.lower(), cell) for cell in self.text(name)], MISSING_CODE)
-        for row in np.flatnonzero((values != 0) & (values != 1) & ~np.isnan(values)):
+        for row in np.flatnonzero((values != 0) & (values != 1) & ~np.isnan(values)).tolist():
             raise self.error(row, f"`{name}` is {values[row]:g}. Write 1, 0 or nothing.")
         return values
 
@@ -89,7 +89,7 @@ class Table:
                 values[row] = float(digits.replace(grouping, "").replace(decimal, "."))
             except ValueError:
                 values[row] = np.inf
-        for bad in np.flatnonzero(np.abs(values) > 1e30):
+        for bad in np.flatnonzero(np.abs(values) > 1e30).tolist():
             raise self.error(bad, f"`{name}` is '{cells[bad]}', not a number. Correct it, or remove the row.")
         values[values == missing_code] = np.nan
         return values

@@ -1,5 +1,6 @@
 """Ties any point (an electrode, a pacing site, a mesh node) to the graph's nodes around it, within the wall."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,10 @@ class Attachment:
 
     nodes: np.ndarray  # (point, NEIGHBOURS)
     weights: np.ndarray  # (point, NEIGHBOURS)
+
+    @classmethod
+    def join(cls, parts: Sequence["Attachment"]) -> "Attachment":
+        return cls(np.vstack([part.nodes for part in parts]), np.vstack([part.weights for part in parts]))
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Attachment":
         return Attachment(self.nodes[rows], self.weights[rows])

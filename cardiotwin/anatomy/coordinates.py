@@ -59,7 +59,7 @@ def find_coordinates(wall: Wall) -> Coordinates:
     # The cut at the base sees as much of the outside as the epicardium, but depth must not count from it.
     base = ~inner & (unit(way_out) @ axis > 0.8) & (skin @ axis > np.median(skin @ axis))
     outer = skin[~inner & ~base]
-    left, *right = _chambers(skin[inner], openness[inner], outer, muscle)
+    left, *right = _chambers(skin[inner], openness[inner], outer, muscle, axis)
 
     to_left, from_left = _offsets(left, wall.voxels)
     to_outer, from_outer = _offsets(outer, wall.voxels)
@@ -94,11 +94,14 @@ def _long_axis(voxels: np.ndarray, ways_out: np.ndarray) -> np.ndarray:
     return axis if np.sum((offsets @ axis) ** 3) < 0 else -axis
 
 
-def _chambers(inner: np.ndarray, openness: np.ndarray, outer: np.ndarray, muscle: np.ndarray) -> list[np.ndarray]:
+def _chambers(
+    inner: np.ndarray, openness: np.ndarray, outer: np.ndarray, muscle: np.ndarray, axis: np.ndarray
+) -> list[np.ndarray]:
     """The endocardium of each ventricle, the one with the thicker wall (the left) first."""
-    # Two cavities touch only over the top of the septum, so their sheltered parts lie apart.
-    for sheltered_below in (ENCLOSED_BELOW, 0.15, 0.08, 0.04):
-        core = inner[openness <= sheltered_below]
+    # Two cavities touch only over the top of the septum, so their sheltered, lower parts lie apart.
+    height = inner @ axis
+    for sheltered_below, lowest_share in ((ENCLOSED_BELOW, 1), (0.15, 0.85), (0.1, 0.7), (0.06, 0.5)):
+        core = inner[(openness <= sheltered_below) & (height <= np.quantile(height, lowest_share))]
         mask = np.zeros_like(muscle)
         mask[tuple(core.T)] = True
         piece = ndimage.label(mask, np.ones((3, 3, 3)))[0][tuple(core.T)]

@@ -10,7 +10,7 @@ from importlib import import_module
 
 from cardiotwin.errors import InputError
 
-COMMANDS = ("simulate",)
+COMMANDS = ("simulate", "cohort", "train")
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,0 +1,27 @@
+"""Train the meta-model on a cohort. Run it again to resume."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from cardiotwin.cli.arguments import count, seed
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--cohort", type=Path, required=True, metavar="DIR", help="made by `cardiotwin cohort`")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the checkpoint, log and model")
+    parser.add_argument("--steps", type=count, default=3000, metavar="N", help="of four episodes each (default 3000)")
+    parser.add_argument("--seed", type=seed, default=0, metavar="N", help="default 0")
+    parser.add_argument("--start-from", type=Path, metavar="MODEL", help="a model to train further")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default cpu")
+    parser.add_argument("--workers", type=count, metavar="N", help="CPU processes (default: one per core, up to 4)")
+
+
+def run(options: Namespace) -> None:
+    from cardiotwin.training.run import train_model
+
+    path, scores = train_model(
+        options.cohort, options.out, options.steps, options.seed, options.start_from, options.device, options.workers
+    )
+    for name, value in scores.items():
+        print(f"{name:22} {value:.3f}")
+    print(f"Use the model with: cardiotwin personalize --model {path}")

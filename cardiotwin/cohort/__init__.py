@@ -1,0 +1,1 @@
+"""Virtual patients: hearts, tissue and recordings."""

@@ -1,0 +1,1 @@
+"""What every meta-learned task shares: set encoder, transitions, ELBO, episodes and trainer."""

@@ -1,0 +1,17 @@
+"""Encodes a support set, whatever its order and size."""
+
+from torch import Tensor, nn
+
+
+class SetEncoder(nn.Module):
+    def __init__(self, member_encoder: nn.Module) -> None:
+        super().__init__()
+        self.member_encoder = member_encoder
+
+    def forward(self, members: Tensor) -> Tensor:
+        """The mean embedding over the first axis."""
+        return self.member_encoder(members).mean(0)
+
+    def extended(self, embedding: Tensor, size: int, member: Tensor) -> Tensor:
+        """The embedding of a set of `size` members after one more has joined."""
+        return (size * embedding + self.member_encoder(member)) / (size + 1)

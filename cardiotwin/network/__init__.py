@@ -1,0 +1,1 @@
+"""The cardiac meta-model: encoder, wavefront clock, closed-form step, dynamics and decoder."""

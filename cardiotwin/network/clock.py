@@ -1,0 +1,180 @@
+"""The wavefront clock: when each point fires, for a pacing site and a tissue.
+
+A reaction-diffusion front obeys the eikonal-diffusion equation (Keener 1991). Under w = exp(-T / tau) it becomes
+linear, (L + M) w = source, with L a graph Laplacian and M a positive diagonal. So -log w is a shortest path that is
+soft over all paths, and it slows where the front is curved or meets thicker muscle, as the solver's front does. One
+factorisation serves every pacing site, and derivatives are exact.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from scipy import sparse
+from torch import Tensor
+
+from cardiotwin.anatomy import Attachment, Graph
+from cardiotwin.network.banded import BandLayout, BandSolver
+from cardiotwin.network.sparse import SparseMap
+
+# Tissue is five logarithmic fields per node. The first four act on the edges' conductance, the last on M.
+SPEED, FIBRE_COS, FIBRE_SIN, TRANSMURAL, DRAIN = range(5)
+EDGE_FIELDS, FIELDS = 4, 5
+STEP_WIDTH = 0.85  # of the Gaussian conductance kernel, in node spacings
+BASE_DRAIN = 0.55  # (node spacing / decay length) squared
+FAINTEST = 1e-28  # keeps the logarithm and its gradient inside single precision
+
+
+@dataclass(frozen=True)
+class Points:
+    """An `Attachment` as tensors."""
+
+    nodes: Tensor
+    weights: Tensor
+
+    @classmethod
+    def of(cls, attachment: Attachment, device: torch.device | str = "cpu") -> "Points":
+        return cls(torch.tensor(attachment.nodes, device=device).long(), torch.tensor(attachment.weights, device=device))
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __getitem__(self, rows: Any) -> "Points":
+        return Points(self.nodes[rows], self.weights[rows])
+
+    def read(self, values: Tensor) -> Tensor:
+        """(node, channel) to (point, channel)."""
+        return torch.nn.functional.embedding_bag(self.nodes, values, per_sample_weights=self.weights, mode="sum")
+
+    def read_own(self, values: Tensor, column: Tensor) -> Tensor:
+        """(node, column) to (point,), each point from a column of its own."""
+        return (values.take(self.nodes * values.shape[1] + column[:, None]) * self.weights).sum(1)
+
+    def spread(self, amounts: Tensor, column: Tensor, shape: tuple[int, int]) -> Tensor:
+        """The transpose of `read_own`: (point, channel) to (node, column, channel)."""
+        slots = (self.nodes * shape[1] + column[:, None]).ravel()
+        shares = (self.weights[..., None] * amounts[:, None]).flatten(0, 1)
+        return amounts.new_zeros(shape[0] * shape[1], amounts.shape[1]).index_add_(0, slots, shares).view(*shape, -1)
+
+    def columns(self, node_count: int) -> Tensor:
+        """(node, point) weights."""
+        return self.weights.new_zeros(node_count, len(self)).scatter_add_(0, self.nodes.T, self.weights.T)
+
+
+class Lattice:
+    """The parts of the clock that depend on the graph alone."""
+
+    def __init__(self, graph: Graph, device: torch.device | str = "cpu") -> None:
+        self.edges = torch.tensor(graph.edges, device=device).long()
+        self.volume = torch.tensor(graph.volume, device=device)
+        self.node_count, edge_count = len(self.volume), self.edges.shape[1]
+        self.layout = BandLayout.of(torch.tensor(graph.layer_sizes, device=device), self.edges)
+
+        def by_edge(weights: np.ndarray) -> SparseMap:
+            """From (node, k) values to edges, given (end, edge, k) weights."""
+            k = weights.shape[2]
+            columns = (graph.edges.T[..., None] * k + np.arange(k)).ravel()
+            rows = weights.transpose(1, 0, 2).ravel(), columns, np.arange(edge_count + 1) * 2 * k
+            return SparseMap(sparse.csr_array(rows, shape=(edge_count, self.node_count * k)), device)
+
+        steps = graph.edge_steps.astype(np.float32)
+        around, along, across = steps.transpose(2, 0, 1)
+        ones, sign = np.ones_like(around), np.float32([[[1]], [[-1]]])
+        quadratic = np.array([around**2 - along**2, 2 * around * along, across**2]) / (4 * STEP_WIDTH**2)
+        # (end, edge, field): how far a field at either end moves the edge's log conductance
+        terms = np.stack([ones, *quadratic], axis=-1) / 2
+        self.tilt, self.ends, self.differences = by_edge(terms), by_edge(ones[..., None]), by_edge(sign * ones[..., None])
+        by_node = np.argsort(graph.edges.ravel().astype(np.int16), kind="stable")
+        starts = np.cumsum([0, *np.bincount(graph.edges.ravel())])
+        self.links = starts, by_node % edge_count, graph.edges[::-1].ravel()[by_node], terms.reshape(-1, EDGE_FIELDS)[by_node]
+        self.planar_steps = by_edge(sign * steps[..., :2])
+        kernel = np.exp(-(around**2 + along**2 + across**2)[0] / (2 * STEP_WIDTH**2)) * graph.volume[graph.edges].prod(0)
+        # Scaled so that diffusivity in the wall's plane is one everywhere, in thin walls as in thick ones.
+        moment = np.bincount(graph.edges.ravel(), (kernel * (around**2 + along**2 + 0.01) / 4).ravel()) / graph.volume
+        log_conductance = np.log(kernel + 1e-12) - np.log(moment)[graph.edges].mean(0)
+        self.log_conductance = torch.tensor(log_conductance, dtype=torch.float32, device=device)
+
+    def conductance_change(self, tissue: Tensor) -> Tensor:
+        """(node, field, column) to the change in log conductance (edge, column)."""
+        return self.tilt(tissue[:, :EDGE_FIELDS].flatten(0, 1))
+
+
+class Clock:
+    def __init__(self, lattice: Lattice, tissue: Tensor) -> None:
+        """`tissue` is (node, FIELDS)."""
+        self.lattice = lattice
+        change = lattice.conductance_change(tissue[..., None])[:, 0]
+        self.conductance = (lattice.log_conductance + change).clamp(-14, 5).exp()
+        self.drain = BASE_DRAIN * lattice.volume * tissue[:, DRAIN].clamp(-5, 5).exp()
+        with torch.no_grad():
+            diagonal = self.drain + lattice.ends.transpose @ self.conductance
+            self.solver = BandSolver(lattice.layout, diagonal, -self.conductance)
+
+    def waves(self, sites: Points) -> Tensor:
+        """w as (node, site), scaled to one at its own site."""
+        sources = sites.columns(self.lattice.node_count)
+        waves = _Solve.apply(self.conductance, self.drain, sources, self)
+        return waves / (waves * sources).sum(0)
+
+    @torch.no_grad()
+    def sensitivity(self, wave: Tensor, receivers: Tensor) -> Tensor:
+        """(field, node, receiver): d(receiver . A wave) / d(edge field at the node), for A = L + M."""
+        count = receivers.shape[1]
+        padded = torch.nn.functional.pad(receivers, (0, -count % 32))  # whole vector registers, with no scalar tail
+        arrays = (x.detach().cpu().contiguous().numpy() for x in (self.conductance, wave, padded))
+        return torch.from_numpy(_sensitivity(*self.lattice.links, *arrays))[..., :count].to(wave.device)
+
+
+def travel(wave_values: Tensor) -> Tensor:
+    """Time in units of tau."""
+    return -(wave_values + FAINTEST).log()
+
+
+class _Solve(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, conductance: Tensor, drain: Tensor, sources: Tensor, clock: Clock) -> Tensor:
+        waves = clock.solver.solve(sources)
+        context.solver, context.lattice = clock.solver, clock.lattice
+        context.save_for_backward(waves)
+        return waves
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
+        (waves,) = context.saved_tensors
+        adjoint = context.solver.solve(gradient)
+        across_edges = (context.lattice.differences(waves) * context.lattice.differences(adjoint)).sum(1)
+        return -across_edges, -(waves * adjoint).sum(1), None, None
+
+
+@njit(cache=True, fastmath=True)
+def _sensitivity(
+    starts: np.ndarray,
+    edge_of: np.ndarray,
+    neighbour_of: np.ndarray,
+    terms: np.ndarray,
+    conductance: np.ndarray,
+    wave: np.ndarray,
+    receivers: np.ndarray,
+) -> np.ndarray:
+    count = receivers.shape[1]
+    result = np.empty((EDGE_FIELDS, len(wave), count), receivers.dtype)
+    # Four arrays rather than four rows, so that the compiler knows they are apart and vectorises one loop.
+    sum0, sum1, sum2, sum3 = receivers[0].copy(), receivers[0].copy(), receivers[0].copy(), receivers[0].copy()
+    for node in range(len(wave)):
+        sum0[:] = sum1[:] = sum2[:] = sum3[:] = 0
+        for link in range(starts[node], starts[node + 1]):
+            other = neighbour_of[link]
+            flow = conductance[edge_of[link]] * (wave[node] - wave[other])
+            w0, w1, w2, w3 = flow * terms[link, 0], flow * terms[link, 1], flow * terms[link, 2], flow * terms[link, 3]
+            for receiver in range(count):
+                drop = receivers[node, receiver] - receivers[other, receiver]
+                sum0[receiver] += w0 * drop
+                sum1[receiver] += w1 * drop
+                sum2[receiver] += w2 * drop
+                sum3[receiver] += w3 * drop
+        for receiver in range(count):
+            result[0, node, receiver], result[1, node, receiver] = sum0[receiver], sum1[receiver]
+            result[2, node, receiver], result[3, node, receiver] = sum2[receiver], sum3[receiver]
+    return result

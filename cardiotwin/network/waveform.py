@@ -1,0 +1,44 @@
+"""Action potentials in a phase of their own: -1 at the foot, 0 at activation, 1 on the plateau, 2 at repolarisation."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+REST_MV, AMPLITUDE_MV = -80.0, 100.0
+UPSTROKE_TAU = 3.0  # length of the phases from -1 to 0 and from 0 to 1
+KNOTS = (-1, -0.6, -0.4, -0.25, -0.125, 0, 0.125, 0.25, 0.4, 0.6, 1, 1.2, 1.4, 1.6, 1.725, 1.825, 1.9, 1.95, 2, 2.05, 2.125, 2.25)
+TABLE_STEP = 0.025
+TABLE_PHASES = np.arange(KNOTS[0], KNOTS[-1] + TABLE_STEP / 2, TABLE_STEP)
+
+
+def generic_shape() -> Tensor:
+    """(knot,) a plain action potential on the scale 0 to 1, which the network reshapes."""
+    phase = torch.tensor(KNOTS)
+    return torch.sigmoid(9 * phase) * torch.sigmoid(14 * (1.84 - phase))
+
+
+def tabulate(at_knots: Tensor) -> Tensor:
+    """(..., knot) to (..., phase) at even steps, pinned to rest at both ends and to -30 mV at activation."""
+    knots = at_knots.new_tensor(KNOTS)
+    pinned = torch.where(knots == 0, 0.5, at_knots) * ((knots > KNOTS[0]) & (knots < KNOTS[-1]))
+    hats = np.array([np.interp(TABLE_PHASES, KNOTS, row) for row in np.eye(len(KNOTS))])
+    return pinned @ at_knots.new_tensor(hats)
+
+
+def upstroke_ms(tau_ms: Tensor | float, duration_ms: Tensor) -> Tensor:
+    return (duration_ms / 3).clamp(max=UPSTROKE_TAU * tau_ms)
+
+
+def recovered_after_ms(tau_ms: float, duration_ms: Tensor) -> Tensor:
+    return duration_ms + (KNOTS[-1] - 2) * (duration_ms - upstroke_ms(tau_ms, duration_ms))
+
+
+def potential_mv(table: Tensor, since_ms: Tensor, duration_ms: Tensor, tau_ms: Tensor | float) -> Tensor:
+    """(point, time) from each point's table, its times since activation (NaN: never) and its duration (point, 1)."""
+    upstroke = upstroke_ms(tau_ms, duration_ms)
+    # The plateau is longer than the upstroke, so the phase is the lesser of the two lines.
+    phase = torch.minimum(since_ms / upstroke, 1 + (since_ms - upstroke) / (duration_ms - upstroke))
+    position = ((phase - KNOTS[0]) / TABLE_STEP).nan_to_num(0).clamp(0, table.shape[1] - 1.001)
+    below = position.long()
+    values = torch.lerp(table.gather(1, below), table[:, 1:].gather(1, below), position - below)
+    return REST_MV + AMPLITUDE_MV * values

@@ -1,0 +1,1 @@
+"""Trains the cardiac meta-model on a cohort."""

@@ -1,0 +1,62 @@
+"""One training episode: supports as a laboratory would record them, and the whole truth of some other beats."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cardiotwin.anatomy.attachment import attach
+from cardiotwin.cohort.fields import log_uniform
+from cardiotwin.cohort.patient import VirtualPatient
+from cardiotwin.cohort.recordings import Protocol, measure
+from cardiotwin.meta.episodes import split_series
+from cardiotwin.network.evidence import Support
+
+QUERIES = 6
+
+
+@dataclass(frozen=True)
+class Episode:
+    patient: VirtualPatient
+    supports: list[Support]
+    queries: np.ndarray  # beats
+    stretch: float  # of the times of activation; the patient's own times include it
+    duration_stretch: float
+    latency_ms: float  # before stretching
+
+
+def make_episode(rng: np.random.Generator, patient: VirtualPatient, protocol: Protocol, augment: bool) -> Episode:
+    """Augmenting rescales time, which is the same as a faster or slower heart, and adds a latency to the stimulus."""
+    stretch = log_uniform(rng, 0.3, 1.5) if augment and rng.random() < 0.45 else 1.0
+    duration_stretch = log_uniform(rng, 0.6, 1.3) if augment and rng.random() < 0.5 else 1.0
+    latency_ms = rng.uniform(0, 15) if augment and rng.random() < 0.3 else 0.0
+    patient = replace(
+        patient,
+        lat_ms=(patient.lat_ms.astype(np.float32) + latency_ms) * stretch,
+        duration_ms=patient.duration_ms.astype(np.float32) * duration_stretch,
+        speed_m_s=patient.speed_m_s.astype(np.float32) / stretch,
+    )
+    beats, queries = split_series(rng, len(patient.lat_ms), protocol.beats, QUERIES)
+    points = patient.points
+    if protocol.displacement_mm:
+        moved_mm = patient.points_mm + rng.normal(0, protocol.displacement_mm, patient.points_mm.shape)
+        points = attach(patient.wall, patient.graph, moved_mm)
+    supports = [
+        Support(
+            patient.sites[beat : beat + 1],
+            points[seen.points],
+            seen.lat_ms + (0 if protocol.timed_from_stimulus else rng.normal(0, 60)),
+            seen.silent,
+            seen.duration_ms,
+            protocol.timed_from_stimulus,
+        )
+        for beat, seen in zip(beats, measure(rng, patient, protocol, beats), strict=True)
+    ]
+    if not any(np.isfinite(support.lat_ms).any() for support in supports):  # every electrode lay on scar
+        supports = [whole_beat(patient, beat) for beat in beats]
+    return Episode(patient, supports, queries, stretch, duration_stretch, latency_ms)
+
+
+def whole_beat(patient: VirtualPatient, beat: int) -> Support:
+    lat_ms = patient.lat_ms[beat]
+    site = patient.sites[beat : beat + 1]
+    return Support(site, patient.points, lat_ms, np.isnan(lat_ms) * 1.0, patient.duration_ms[beat], True)

@@ -1,0 +1,55 @@
+"""The heart as a task for the shared trainer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cardiotwin.cohort.patient import EPICARDIUM
+from cardiotwin.cohort.recordings import SURFACES, VOLUME, Protocol, random_protocol
+from cardiotwin.cohort.store import Cohort, load_patient
+from cardiotwin.network.model import MetaModel
+from cardiotwin.training.episodes import make_episode
+from cardiotwin.training.objective import Objective
+
+VALIDATION_PROTOCOLS = {
+    "sock": Protocol(5, 120, (EPICARDIUM,)),
+    "catheter": Protocol(3, 60, SURFACES, same_points=False, gross_error_share=0.05, timed_from_stimulus=False),
+    "volume": Protocol(5, 1500, VOLUME, noise_ms=0.5, recovery=True),
+}
+
+
+@dataclass(frozen=True)
+class HeartTask:
+    cohort: Cohort
+    validation_patients: int = 30
+
+    def build_model(self) -> MetaModel:
+        return MetaModel()
+
+    def loss(self, model: MetaModel, rng: np.random.Generator) -> Tensor:
+        patient = load_patient(self.cohort.training[rng.integers(len(self.cohort.training))])
+        return Objective(model, make_episode(rng, patient, random_protocol(rng), augment=True)).loss(rng)
+
+    def validate(self, model: MetaModel) -> dict[str, float]:
+        patients = self.cohort.validation[: self.validation_patients]
+        return {
+            f"{name}_{score}": value
+            for name, protocol in VALIDATION_PROTOCOLS.items()
+            for score, value in score_protocol(model, Cohort(self.cohort.seed, [], patients), protocol).items()
+        }
+
+
+@torch.no_grad()
+def score_protocol(model: MetaModel, cohort: Cohort, protocol: Protocol) -> dict[str, float]:
+    """On the validation hearts: mean activation error, coverage of the interval, and scar Dice pooled over them."""
+    rows = []
+    for index, path in enumerate(cohort.validation):
+        objective = Objective(model, make_episode(np.random.default_rng(index), load_patient(path), protocol, False))
+        error_ms, half_width_ms, _ = objective.errors(objective.adapted)
+        found = objective.scar_logits(objective.adapted.tissues[-1]) > 0
+        overlap, size = 2 * (found * objective.scar).sum(), found.sum() + objective.scar.sum()
+        rows.append(torch.stack([error_ms.abs().mean(), (error_ms.abs() < half_width_ms).float().mean(), overlap, size]))
+    error, coverage, shared, total = torch.stack(rows).mean(0).tolist()
+    return {"lat_mae_ms": error, "coverage": coverage, "scar_dice": shared / max(total, 1e-9)}

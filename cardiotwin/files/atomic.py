@@ -1,6 +1,7 @@
 """Outputs that appear whole or not at all, and never at the cost of a user's files."""
 
 import ctypes
+import errno
 import json
 import os
 import secrets
@@ -40,7 +41,7 @@ def atomic_files(paths: Sequence[Path]) -> Iterator[list[Path]]:
         check_output_file(path)
     temporaries = [_temporary_beside(path) for path in paths]
     try:
-        with naming_failures(paths[-1]):
+        with _naming_full_disk(paths[-1]):
             yield temporaries
             for temporary in temporaries:
                 _sync(temporary)
@@ -65,7 +66,7 @@ def scratch_folder(beside: Path) -> Iterator[Path]:
     """A temporary folder on the output's own disk."""
     folder = _temporary_beside(beside)
     try:
-        with naming_failures(beside):
+        with _naming_full_disk(beside):
             folder.mkdir()
             yield folder
     finally:
@@ -93,12 +94,12 @@ def atomic_folder(path: str | Path, marker: str) -> Iterator[Path]:
 
 
 @contextmanager
-def naming_failures(path: Path) -> Iterator[None]:
-    """A full disk's error names no file."""
+def _naming_full_disk(path: Path) -> Iterator[None]:
+    """A full disk's error names no file, or a temporary one."""
     try:
         yield
     except OSError as error:
-        if error.errno is None or error.filename:
+        if error.errno is None or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise InputError(f"{path}: cannot be written ({os.strerror(error.errno)}). Free some space.") from error
 

@@ -1,4 +1,4 @@
-"""One writer per output format, each reading the spooled beats a frame at a time."""
+"""One writer per output format, each reading the spooled beats a frame at a time, and giving its files."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,11 +31,12 @@ def _named_maps(beats: BeatWriter) -> Iterator[tuple[str, np.ndarray]]:
             yield f"{key}_{label}", beats.stored_map(beat, key)
 
 
-def _write_vtu(path: Path, beats: BeatWriter) -> None:
+def _write_vtu(path: Path, beats: BeatWriter) -> list[Path]:
     write_mesh(path, beats.mesh, _named_maps(beats))
+    return [path]
 
 
-def _write_npz(path: Path, beats: BeatWriter) -> None:
+def _write_npz(path: Path, beats: BeatWriter) -> list[Path]:
     n_beats, n_frames, n_nodes = len(beats.names), max(beats.frame_counts), len(beats.mesh.points_mm)
     small = {"beat_names": beats.names, **beats.extras}
     with atomic_file(path) as temporary, ZipFile(temporary, "w") as archive:
@@ -54,9 +55,10 @@ def _write_npz(path: Path, beats: BeatWriter) -> None:
         for key, value in small.items():
             with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, np.asarray(value), allow_pickle=False)
+    return [path]
 
 
-def _write_igb(path: Path, beats: BeatWriter) -> None:
+def _write_igb(path: Path, beats: BeatWriter) -> list[Path]:
     """A file per beat: its movie, or its activation map as one frame."""
     labels = _distinct([re.sub(r"[^\w-]+", "_", name)[:40] for name in beats.names])
     paths = [path] if len(labels) == 1 else [path.with_stem(f"{path.stem}_{label}") for label in labels]
@@ -72,9 +74,10 @@ def _write_igb(path: Path, beats: BeatWriter) -> None:
             with temporary.open("wb") as file:
                 file.write(header.ljust(1021).encode() + b"\r\n\f")
                 file.writelines(frame.tobytes() for frame in frames)
+    return paths
 
 
-def _write_xdmf(path: Path, beats: BeatWriter) -> None:
+def _write_xdmf(path: Path, beats: BeatWriter) -> list[Path]:
     """One time series, with each beat's movie and maps as point arrays."""
     import h5py
 
@@ -107,6 +110,7 @@ def _write_xdmf(path: Path, beats: BeatWriter) -> None:
             for index, frame in enumerate(beats.stored_frames(beat, n_frames)):
                 series[index].append(attribute(f"potential_mv_{label}", f"potential_mv/{beat}/{index}", frame))
         ElementTree(root).write(text, encoding="utf-8", xml_declaration=True)
+    return [path, heavy]
 
 
 WRITERS = {".npz": _write_npz, ".vtu": _write_vtu, ".xdmf": _write_xdmf, ".igb": _write_igb}

@@ -23,6 +23,7 @@ class BeatWriter:
         self.extras: dict[str, ArrayLike] = {}  # more entries for a .npz: numbers, strings or lists of them
         self.map_keys: tuple[str, ...] = ()
         self.frame_counts = [0] * len(names)
+        self.written: list[Path] = []  # the files, once the block has ended
         self._spool = spool
 
     @property
@@ -102,4 +103,4 @@ def write_beats(
         yield beats
         if not beats.map_keys or (beats.wants_frames and not all(beats.frame_counts)):
             raise ValueError("every beat needs its activation map, and frames if `frame_ms` is given")
-        WRITERS[suffix](path, beats)
+        beats.written = WRITERS[suffix](path, beats)

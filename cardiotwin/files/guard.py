@@ -35,6 +35,8 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
             yield
     except InputError:
         raise
+    except MemoryError as error:
+        raise InputError(f"{path}: declares more data than fits in memory. Coarsen it, or export it again.") from error
     except PermissionError as error:
         raise InputError(f"{path}: permission to read it is denied. Change its permissions.") from error
     except (Exception, SystemExit) as error:

@@ -40,7 +40,7 @@ def read_mesh(path: str | Path, unit: str | None = None, regions: Sequence[int] 
     if mesh is None:
         cells, cell_data = _simplices(path, grid, points, regions)
         mesh = Mesh.from_arrays(points, cells, point_data=point_data, cell_data=cell_data, path=path)
-    notes = mesh.notes + (check_only_ventricles(mesh) if regions is None else ())
+    notes = mesh.notes
     stated = _numeric(grid.field_data).get("mm_per_unit", np.empty(0))
     if unit is None and stated.size == 1 and 0 < stated.item() < np.inf:
         mm_per_unit = float(stated.item())
@@ -49,7 +49,8 @@ def read_mesh(path: str | Path, unit: str | None = None, regions: Sequence[int] 
             unit = infer_unit(path, mesh.size_mm)
             notes += (f"Took the mesh to be in {unit}: it is then {mesh.size_mm * MM_PER_UNIT[unit]:.0f} mm across.",)
         mm_per_unit = MM_PER_UNIT[unit_name(unit)]
-    return replace(mesh, points_mm=points * mm_per_unit, mm_per_unit=mm_per_unit, notes=notes)
+    mesh = replace(mesh, points_mm=points * mm_per_unit, mm_per_unit=mm_per_unit)
+    return replace(mesh, notes=notes + (check_only_ventricles(mesh) if regions is None else ()))
 
 
 def _numeric(arrays: pv.DataSetAttributes) -> dict[str, np.ndarray]:
@@ -103,9 +104,8 @@ def _split(grid: pv.UnstructuredGrid, points: np.ndarray) -> pv.UnstructuredGrid
 
     corners: np.ndarray = grid.cell_connectivity
     merged = first_copies(points, used_nodes(corners, len(points)))[corners]
-    bare = pv.UnstructuredGrid(
-        np.insert(merged, grid.cell_offsets[:-1], np.diff(grid.cell_offsets)), grid.celltypes, points
-    )
+    offsets: np.ndarray = grid.cell_offsets
+    bare = pv.UnstructuredGrid(np.insert(merged, offsets[:-1], np.diff(offsets)), grid.celltypes, points)
     bare.cell_data["origin"] = np.arange(grid.n_cells)
     with pv.vtk_verbosity("off"):
         return bare.triangulate()

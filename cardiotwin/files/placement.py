@@ -19,6 +19,8 @@ def table_places(table: Table, mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     """Each row's point [row, 3] in mm, and its node, which is -1 where the row gives coordinates."""
     points_mm = np.column_stack([table.lengths_mm(axis, mesh.mm_per_unit) for axis in "xyz"])
     by_node = np.isnan(points_mm).all(axis=1) & ("node" in table.columns)
+    if by_node.any() and "1" in table.units["node"]:
+        raise InputError(f"{table.path}: its nodes are headed '{table.units['node']}'. Count them from 0 instead.")
     nodes = table.numbers("node") if by_node.any() else np.full(len(by_node), np.nan)
     for row in np.flatnonzero(np.where(by_node, np.isnan(nodes), np.isnan(points_mm).any(axis=1))).tolist():
         raise table.error(row, "a coordinate or the node is missing or NaN. Fill it in, or remove the row.")

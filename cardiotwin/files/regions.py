@@ -12,7 +12,12 @@ from cardiotwin.files.mesh import Mesh
 
 _TAG_NAME = re.compile(r"region|tag|physical|material|label|entity|:ref|^ids?$", re.IGNORECASE)
 _MAX_TAGS = 200  # more values than this number the cells, they do not group them
+_MAX_VENTRICLES_MM = 160.0  # across; dilated ventricles stay below it
 _MAX_HULL_SHARE = 0.8  # muscle around a cavity fills less of its convex hull than this
+
+
+def _all_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind != "f" or bool(np.isfinite(values).all() and (values == np.rint(values)).all())
 
 
 def _tag_arrays(cell_data: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -20,7 +25,7 @@ def _tag_arrays(cell_data: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     arrays = {
         name: values
         for name, values in cell_data.items()
-        if values.ndim == 1 and (values % 1 == 0).all() and len(np.unique(values)) <= _MAX_TAGS
+        if values.ndim == 1 and _all_whole(values) and len(np.unique(values)) <= _MAX_TAGS
     }
     return {name: values for name, values in arrays.items() if _TAG_NAME.search(name)} or arrays
 
@@ -44,19 +49,22 @@ def cells_in_regions(source: object, cell_data: Mapping[str, np.ndarray], region
 
 
 def check_only_ventricles(mesh: Mesh) -> tuple[str, ...]:
-    """Refuses what may be a whole heart. Two tags are LV and RV; more must add up to one plain, hollow wall."""
-    notes = []
-    for name, tags in _tag_arrays(mesh.cell_data if len(mesh.tets) else {}).items():
+    """Refuses what may be a whole heart. Two tags may be LV and RV, and a surface's tags may name its sides."""
+    notes, is_volume = [], len(mesh.tets) > 0
+    for name, tags in _tag_arrays(mesh.cell_data).items():
         values, index = np.unique(tags.astype(int), return_inverse=True)
-        if len(values) > 2 and not _is_plain_wall(mesh):
-            volumes = np.bincount(index, signed_measures(mesh.points_mm, mesh.tets))
-            shares = (f"{tag} ({share:.0%})" for tag, share in zip(values, volumes / volumes.sum(), strict=True))
+        if len(values) == 1:
+            continue
+        suspect = mesh.size_mm > _MAX_VENTRICLES_MM or (is_volume and len(values) > 2)
+        if suspect and not (is_volume and _is_plain_wall(mesh)):
+            sizes = np.bincount(index, signed_measures(mesh.points_mm, mesh.cells))
+            shares = (f"{tag} ({share:.0%})" for tag, share in zip(values, sizes / sizes.sum(), strict=True))
             raise InputError(
-                f"{mesh.path}: may be a whole heart: its cell array `{name}` has the tags (and shares of the volume) "
+                f"{mesh.path}: may be a whole heart: its cell array `{name}` has the tags (and shares of the mesh) "
                 f"{listing(shares, 30)}. List the tags of ventricular muscle as `regions` in patient.toml, or as "
                 "--regions where the mesh is given directly."
             )
-        if len(values) > 1:
+        if is_volume:
             notes.append(f"Took all cell tags ({listing(values)}) as ventricular muscle; `regions` chooses among them.")
     return tuple(notes[:1])
 

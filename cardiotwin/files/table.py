@@ -24,6 +24,9 @@ _SYNONYMS = {
     **dict.fromkeys(("activation", "activation_time", "local_activation_time"), "lat"),
     **dict.fromkeys(("repolarisation", "repolarization_time", "repolarisation_time"), "repolarization"),
     **dict.fromkeys(("stim", "stim_time", "stimulus_time"), "stimulus"),
+    **dict.fromkeys(("scar_tag", "scar_flag", "is_scar"), "scar"),
+    **dict.fromkeys(("beat_id", "beat_name", "beat_number"), "beat"),
+    **dict.fromkeys(("node_id", "node_index"), "node"),
 }
 _TEXT_COLUMNS = ("recording", "beat")
 _MAX_TITLE_LINES = 100
@@ -169,9 +172,7 @@ def _name_and_unit(title: str) -> tuple[str, str]:
 
 def _find_header(path: Path, stream: io.StringIO) -> tuple[int, str, list[str]]:
     for line_number in range(1, _MAX_TITLE_LINES + 1):
-        line = stream.readline()[:10000]
-        if line.startswith("# "):  # a comment that merely mentions the columns is no header, but NumPy's header is
-            line = line[2:]
+        line = stream.readline()[:10000].removeprefix("# ")  # as NumPy writes a header
         splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in ",;\t|"}
         if all(len(cells) == 1 for cells in splits.values()) and " x y z " in f" {' '.join(line.lower().split())} ":
             splits = {" ": line.split()}

@@ -26,11 +26,13 @@ def write_mesh(
 ) -> None:
     """Writes the mesh in its file's frame, unit and node order, with these arrays [node, ...] and none of its own."""
     points, cells = mesh.points_mm / mesh.mm_per_unit, mesh.cells
+    boundary = mesh.triangles.astype(np.int32).ravel() if len(mesh.tets) else np.zeros(0, np.int32)
+    bits = np.packbits(mesh.modelled)
     fields = {
         "mm_per_unit": np.array([mesh.mm_per_unit], float),
-        "boundary_triangles": mesh.triangles.astype(np.int32).ravel() if len(mesh.tets) else np.zeros(0, np.int32),
-        "modelled_bits": np.packbits(mesh.modelled),
-        "geometry_crc": np.array([_geometry_crc(points, cells)]),
+        "boundary_triangles": boundary,
+        "modelled_bits": bits,
+        "geometry_crc": np.array([_geometry_crc(points, cells, boundary, bits)]),
     }
     with atomic_file(path) as temporary, temporary.open("wb") as file:
         file.write(
@@ -55,16 +57,16 @@ def stored_mesh(
     grid: pv.UnstructuredGrid, points: np.ndarray, point_data: Mapping[str, np.ndarray], path: Path
 ) -> Mesh | None:
     """The mesh as `write_mesh` stored it, with no need to tidy it again; None if other software changed it since."""
-    fields, corners = grid.field_data, grid.cell_connectivity
-    if "geometry_crc" not in fields or list(fields["geometry_crc"]) != [_geometry_crc(points, corners)]:
+    boundary, bits, stored_crc = (
+        np.asarray(grid.field_data.get(name, ())) for name in ("boundary_triangles", "modelled_bits", "geometry_crc")
+    )
+    if not stored_crc.size or list(stored_crc) != [_geometry_crc(points, grid.cell_connectivity, boundary, bits)]:
         return None
-    cells = np.array(corners, np.int64).reshape(grid.n_cells, -1)
-    if "modelled_bits" not in fields or (cells.shape[1] == 4) != ("boundary_triangles" in fields):
-        return None
+    cells = np.array(grid.cell_connectivity, np.int64).reshape(-1, 4 if boundary.size else 3)
     tets, triangles = np.empty((0, 4), np.int64), cells
-    if cells.shape[1] == 4:
-        tets, triangles = cells, np.array(fields["boundary_triangles"], np.int64).reshape(-1, 3)
-    modelled = np.unpackbits(np.asarray(fields["modelled_bits"], np.uint8), count=len(points)).astype(bool)
+    if boundary.size:
+        tets, triangles = cells, boundary.astype(np.int64).reshape(-1, 3)
+    modelled = np.unpackbits(bits, count=len(points)).astype(bool)
     return Mesh(points, tets, triangles, modelled, point_data=point_data, path=path)
 
 
@@ -83,8 +85,11 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", " ", text)
 
 
-def _geometry_crc(points: np.ndarray, corners: np.ndarray) -> int:
-    return zlib.crc32(np.ascontiguousarray(corners, "<i4").data, zlib.crc32(np.ascontiguousarray(points, "<f8").data))
+def _geometry_crc(points: np.ndarray, *indices: np.ndarray) -> int:
+    crc = zlib.crc32(np.ascontiguousarray(points, "<f8").data)
+    for values in indices:
+        crc = zlib.crc32(np.ascontiguousarray(values, "<i4").data, crc)
+    return crc
 
 
 def _write_section(file: BinaryIO, section: str, arrays: Iterable[tuple[str, np.ndarray]]) -> None:

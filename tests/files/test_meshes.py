@@ -155,7 +155,22 @@ def test_tags_of_ventricles_pass_but_a_whole_heart_needs_regions(tmp_path, cup):
         reread(whole, tmp_path, regions=[1, 8])
     read = reread(whole, tmp_path, regions=range(5))
     assert_is_cup(read)
-    assert_array_equal(read.modelled, read.points_mm[:, 2] < 70)
+    assert read.modelled.sum() == cup.n_points < len(read.modelled)
+
+
+def test_two_tags_on_something_larger_than_ventricles_need_regions(tmp_path, cup):
+    whole = cup.merge(cup.translate((0, 0, 70)))
+    whole.cell_data["region"] = whole.cell_centers().points[:, 2] > 65
+    with pytest.raises(InputError, match="whole heart"):
+        reread(whole, tmp_path)
+
+
+def test_gmsh_regions_are_the_physical_tags_of_its_volume(tmp_path):
+    nodes = ["10 0 0 0", "20 60 0 0", "30 0 60 0", "40 0 0 60", "50 0 0 -60"]
+    elements = ["1 2 2 7 1 10 20 30", "2 4 2 7 2 10 20 30 40", "3 4 2 8 7 10 20 30 50"]
+    lines = ["$MeshFormat", "2.2 0 8", "$EndMeshFormat", "$Nodes", "5", *nodes, "$EndNodes"]
+    (tmp_path / "a.msh").write_text("\n".join([*lines, "$Elements", "3", *elements, "$EndElements", ""]))
+    assert_array_equal(read_mesh(tmp_path / "a.msh", regions=[7]).tets, [[0, 1, 2, 3]])
 
 
 def test_bad_nodes_are_refused(tmp_path, mesh):

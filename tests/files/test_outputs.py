@@ -107,7 +107,7 @@ def test_names_that_are_alike_as_file_names_stay_apart(tmp_path, mesh):
     with write_beats(tmp_path / "a.igb", mesh, ["L/V", "l:v"]) as out:
         for beat in range(2):
             out.add_maps(beat, mesh.points_mm[:, beat])
-    assert entries(tmp_path) == ["a_1_L_V.igb", "a_2_l_v.igb"]
+    assert entries(tmp_path) == [path.name for path in out.written] == ["a_1_L_V.igb", "a_2_l_v.igb"]
 
 
 @pytest.mark.parametrize("suffix", FORMATS)

@@ -54,6 +54,7 @@ def test_tables_as_people_save_them(tmp_path, mesh, text):
         ("x;y;z\n0,5;1.5;0\n", "decimal mark"),
         ("node\tbeat\n1,000\ta\n12\tb\n", "decimals or thousands"),
         ("node\n99999\n", "node 99999 is out of range"),
+        ("node (1-based)\n1\n", "from 0"),
         ("node\n-1\n", "out of range"),
         ("x,y,z,X\n0,0,0,0\n", "2 columns"),
         ("x,y,z,dellay_ms\n0,0,0,5\n", "looks like `delay`"),

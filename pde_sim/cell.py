@@ -1,4 +1,4 @@
-"""The cell model of Aliev and Panfilov (1996). Potential is 100 u - 80 mV, and v is the recovery variable."""
+"""The cell model of Aliev and Panfilov (1996). The potential is 100 u - 80 mV, and v is the recovery variable."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from numba.extending import register_jitable
 
 GAIN = 8.0
 HEALTHY_THRESHOLD = 0.15
+UNEXCITABLE_THRESHOLD = 0.5
 RECOVERY_FLOOR = 0.002
 RECOVERY_GAIN = 0.2
 RECOVERY_OFFSET = 0.3
@@ -16,19 +17,24 @@ AMPLITUDE_MV = 100.0
 ACTIVATED = (-30.0 - REST_MV) / AMPLITUDE_MV
 REPOLARIZED = (-70.0 - REST_MV) / AMPLITUDE_MV
 
-# A front is u = 1 / (1 + exp(-t / UPSTROKE_MS)) at any speed, so its length scale is speed * UPSTROKE_MS.
-UPSTROKE_MS = TIME_UNIT_MS / (GAIN * (0.5 - HEALTHY_THRESHOLD))
+# A healthy front is u = 1 / (1 + exp(-t / UPSTROKE_MS)) at any speed, so its length scale is speed * UPSTROKE_MS.
+UPSTROKE_MS = TIME_UNIT_MS / (GAIN * (UNEXCITABLE_THRESHOLD - HEALTHY_THRESHOLD))
 
 
 @register_jitable
-def rates(u: Any, v: Any, threshold: Any, recovery_rate: Any) -> tuple[Any, Any]:
+def rates(u: Any, v: Any, threshold: Any, recovery_threshold: Any, recovery_rate: Any) -> tuple[Any, Any]:
     """du/dt and dv/dt per model time unit, for floats, arrays or lanes."""
-    excess = u - threshold
-    du = u * (GAIN * excess * (1.0 - u) - v)
-    dv = recovery_rate * (RECOVERY_FLOOR + RECOVERY_GAIN * v / (u + RECOVERY_OFFSET)) * (GAIN * u * (1.0 - excess) - v)
-    return du, dv
+    du = u * (GAIN * (u - threshold) * (1.0 - u) - v)
+    # The equation keeps u at or above 0; abs keeps a mesh's undershoot beside a stimulus away from the pole.
+    pace = RECOVERY_FLOOR + RECOVERY_GAIN * v / (abs(u) + RECOVERY_OFFSET)
+    return du, recovery_rate * pace * (GAIN * u * (1.0 + recovery_threshold - u) - v)
 
 
 def diffusivity_mm2_ms(speed_m_s: Any) -> Any:
-    """The diffusivity at which a planar front crosses healthy tissue at this speed."""
-    return speed_m_s**2 * TIME_UNIT_MS / (2 * GAIN * (0.5 - HEALTHY_THRESHOLD) ** 2)
+    """The diffusivity at which a planar front crosses healthy tissue at this speed, recovery neglected."""
+    return speed_m_s**2 * TIME_UNIT_MS / (2 * GAIN * (UNEXCITABLE_THRESHOLD - HEALTHY_THRESHOLD) ** 2)
+
+
+def duration_scale_for(duration_ms: Any) -> Any:
+    """The `duration_scale` at which healthy tissue takes this long from activation to repolarisation."""
+    return (duration_ms + 13.0) / 331.0  # a line fitted to the planar waves of this model

@@ -8,10 +8,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+intrinsic: Any = extending.intrinsic  # its type hints count the typing context as a caller's argument
 
 WIDTH = 16
 _INT = ir.IntType(32)
@@ -53,9 +56,9 @@ def _call(builder: Any, name: str, *vectors: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32"), vectors)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any, vector: Any = _VECTOR) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+    return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
 
 
 def _define_operator(function: Callable[..., Any], instruction: str) -> None:
@@ -64,11 +67,8 @@ def _define_operator(function: Callable[..., Any], instruction: str) -> None:
         return _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b), left, right)
 
     @overload(function)
-    def choose(left: Any, right: Any) -> Any:
-        def implementation(left: Any, right: Any) -> Any:
-            return apply(left, right)
-
-        return implementation if _LANES in (left, right) else None
+    def choose(left, right):  # type: ignore[no-untyped-def]  # numba wants the lambda's exact signature
+        return (lambda left, right: apply(left, right)) if _LANES in (left, right) else None
 
 
 _define_operator(operator.add, "fadd")
@@ -90,8 +90,13 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def magnitude(_: Any, a: Any) -> Any:
+def _magnitude(_: Any, a: Any) -> Any:
     return _lanewise(lambda builder, vector: _call(builder, "fabs", vector), a)
+
+
+@overload(abs)
+def _abs(a):  # type: ignore[no-untyped-def]
+    return (lambda a: _magnitude(a)) if a == _LANES else None
 
 
 @intrinsic
@@ -130,3 +135,26 @@ def store(_: Any, array: Any, start: Any, value: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
 
     return types.void(array, types.intp, value), generate
+
+
+@intrinsic
+def gather(_: Any, array: Any, indices: Any, start: Any) -> Any:
+    """array[indices[start : start + WIDTH]], unchecked. Plain loads beat the gather instruction on many processors."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = context.make_array(array)(context, builder, arguments[0]).data
+        first = builder.gep(context.make_array(indices)(context, builder, arguments[1]).data, [arguments[2]])
+        result = _VECTOR(ir.Undefined)
+        for lane in map(_INT, range(WIDTH)):
+            index = builder.zext(builder.load(builder.gep(first, [lane])), ir.IntType(64))
+            result = builder.insert_element(result, builder.load(builder.gep(values, [index])), lane)
+        return result
+
+    return _LANES(array, indices, types.intp), generate
+
+
+def aligned(size: int, value: float = 0.0) -> np.ndarray:
+    """A float32 array on a cache line, inside a larger one, so that a load may overhang either end."""
+    buffer = np.full(size + 3 * WIDTH, value, np.float32)
+    start = WIDTH + -buffer.ctypes.data // buffer.itemsize % WIDTH
+    return buffer[start : start + size]

@@ -1,61 +1,66 @@
 """The monodomain solver."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from pde_sim import cell, chebyshev, kernels
-from pde_sim.assembly import assemble
-from pde_sim.inputs import Stimulus, Tissue, per_node
+from pde_sim.batch import Batch
+from pde_sim.cell import REST_MV
 from pde_sim.lanes import WIDTH
+from pde_sim.pacing import Stimulus
+from pde_sim.resolution import refined
+from pde_sim.scheme import Scheme
+from pde_sim.tissue import Medium, Tissue
+
+LONGEST_STEP_MS = 2.0  # set by the upstroke, which is the same on every mesh; stages take care of stability
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Solution:
-    lat_ms: np.ndarray  # (beats, nodes)
-    repolarization_ms: np.ndarray | None  # (beats, nodes)
-    potential_mv: np.ndarray | None  # (beats, frames, probes)
+    lat_ms: np.ndarray  # (beats, nodes) first upward crossing of -30 mV, NaN if never
+    repolarization_ms: np.ndarray | None  # (beats, nodes) the next downward crossing of -70 mV; None if lat_only
+    potential_mv: np.ndarray | None  # (beats, frames, probes); None if lat_only or streamed
     time_ms: np.ndarray  # (frames,)
-    captured: np.ndarray  # (beats,)
-    solve_seconds: float
+    failed_stimuli: tuple[tuple[int, ...], ...]  # per beat, the indices of the stimuli that started no wave
+    reentrant: np.ndarray  # (beats,) activity went on long after the last stimulus and the last new activation
+    solve_seconds: float  # time stepping alone
 
-
-def _aligned(size: int, value: float = 0.0) -> np.ndarray:
-    buffer = np.full(size + WIDTH, value, np.float32)
-    return buffer[-buffer.ctypes.data % 64 // 4 :][:size]
+    @property
+    def captured(self) -> np.ndarray:
+        """(beats,) true where no stimulus failed."""
+        return np.array([not failed for failed in self.failed_stimuli])
 
 
 class Solver:
-    def __init__(self, points_mm: ArrayLike, tets: ArrayLike, tissue: Tissue, *, step_ms: float = 2.0) -> None:
-        points = np.ascontiguousarray(points_mm, dtype=float)
-        count = self.node_count = len(points)
-        along, across = per_node(tissue.along_m_s, count), per_node(tissue.across_m_s, count)
-        fibres = np.zeros((count, 3)) if tissue.fibres is None else np.array(tissue.fibres, dtype=float)
-        fibres = np.tile(fibres, (count, 1)) if fibres.ndim == 1 else fibres
-        fibres /= np.maximum(np.linalg.norm(fibres, axis=1, keepdims=True), 1e-30)
-        scar = per_node(False if tissue.scar is None else tissue.scar, count) > 0
-        lag = 1.0028 + 0.0029 * step_ms**2  # recovery and the time step both slow the front a little
-        diffusivities = cell.diffusivity_mm2_ms(along * lag), cell.diffusivity_mm2_ms(across * lag)
-        graph, volume = assemble(points, np.ascontiguousarray(tets, np.int32), *diffusivities, fibres, scar)
-        order = reverse_cuthill_mckee(graph, symmetric_mode=True)
-        order = self.order = order[(np.diff(graph.indptr) > 0)[order]]
-        graph, volume = graph[order][:, order].sorted_indices(), volume[order]
-        self.points_mm, self.along_m_s, self.step_ms = points[order], along[order], step_ms
-        self.stages, self.share = chebyshev.stages(step_ms, chebyshev.fastest_decay_per_ms(graph, volume))
-        padding = (0, -len(order) % WIDTH)
-        self.threshold = np.pad(per_node(tissue.threshold, count)[order], padding, "edge").astype(np.float32)
-        self.rate = np.pad(1 / per_node(tissue.duration_scale, count)[order], padding, "edge").astype(np.float32)
-        lengths = np.diff(graph.indptr)
-        starts = np.r_[0, np.cumsum(np.pad(lengths, padding).reshape(-1, WIDTH).max(axis=1))]
-        rows = np.repeat(np.arange(len(order)), lengths)
-        at = (starts[rows // WIDTH] + np.arange(graph.nnz) - graph.indptr[rows]) * WIDTH + rows % WIDTH
-        columns, weights = np.zeros(starts[-1] * WIDTH, np.int32), np.zeros(starts[-1] * WIDTH, np.float32)
-        columns[at], weights[at] = graph.indices, graph.data / volume[rows]
-        self.matrix = starts, columns, weights
+    """Assembles a mesh and its tissue once, for any number of beats.
+
+    With `refinements`, every element is halved that many times for the solve. Results stay on the given nodes.
+    """
+
+    def __init__(
+        self,
+        points_mm: ArrayLike,
+        tets: ArrayLike,
+        tissue: Tissue,
+        *,
+        step_ms: float = LONGEST_STEP_MS,
+        refinements: int = 0,
+    ) -> None:
+        if not 0 < step_ms <= LONGEST_STEP_MS:
+            raise ValueError(f"step_ms is {step_ms}. Give more than 0 and at most {LONGEST_STEP_MS:g}.")
+        medium = Medium.of(points_mm, tets, tissue)
+        node_count = len(medium.points_mm)
+        for _ in range(refinements):
+            medium = refined(medium)
+        self._scheme = Scheme(medium, float(step_ms))
+        self._rows = self._scheme.row_of_node[:node_count]
+
+    @property
+    def stage_count(self) -> int:
+        """Products with the diffusion matrix in each time step."""
+        return len(self._scheme.stages)
 
     def run(
         self,
@@ -65,67 +70,81 @@ class Solver:
         lat_only: bool = False,
         frame_ms: float = 5.0,
         probes: ArrayLike | None = None,
+        initial_state: ArrayLike | None = None,
+        on_frame: Callable[[int, np.ndarray], object] | None = None,
+        on_progress: Callable[[float], object] | None = None,
     ) -> Solution:
-        started = time.perf_counter()
-        position = np.full(self.node_count, -1)
-        position[self.order] = np.arange(len(self.order))
-        kept = position if probes is None else position[np.asarray(probes, dtype=int)]
-        groups = [
-            self._run_group(beats[first : first + WIDTH], duration_ms, lat_only, frame_ms, kept)
-            for first in range(0, len(beats), WIDTH)
-        ]
-        lat, repolarization = (np.concatenate([group[k] for group in groups])[:, position] for k in (0, 1))
-        for times in lat, repolarization:
-            times[np.isinf(times) | (position < 0)] = np.nan
-        ends = np.array([min(s.start_ms + s.duration_ms for s in beat) for beat in beats])
-        captured = (lat > ends[:, None] + 20).any(axis=1) | (np.isfinite(lat).sum(axis=1) > len(self.order) / 2)
-        if lat_only:
-            return Solution(lat, None, None, np.empty(0), captured, time.perf_counter() - started)
-        frame_count = max(len(group[2]) for group in groups)
-        potential = np.full((len(beats), frame_count, len(kept)), cell.REST_MV, np.float32)
-        for index, group in enumerate(groups):
-            for frame, values in enumerate(group[2]):
-                potential[index * WIDTH : (index + 1) * WIDTH, frame] += cell.AMPLITUDE_MV * values * (kept >= 0)
-        time_ms = np.arange(frame_count) * frame_ms
-        return Solution(lat, repolarization, potential, time_ms, captured, time.perf_counter() - started)
+        """Runs independent beats, each a sequence of stimuli.
 
-    def _ball(self, stimulus: Stimulus) -> np.ndarray:
-        distance = np.linalg.norm(self.points_mm - np.asarray(stimulus.point_mm), axis=1)
-        radius = stimulus.radius_mm or 2.2 * cell.UPSTROKE_MS * self.along_m_s[distance <= distance.min() + 6].mean()
-        return np.flatnonzero(distance <= radius)
+        duration_ms: without it a beat runs until it has recovered, or with `lat_only` until activation has ended.
+        probes: the nodes whose potentials are kept; by default all.
+        initial_state: (2, nodes), the model's u and v; by default rest.
+        on_frame: is given (beat, potential_mv) for each of a beat's frames in turn, which are then not kept.
+        on_progress: is given the ms simulated since its last call, summed over beats.
+        """
+        if not len(beats) or not all(0 < ms < np.inf for ms in (frame_ms, 1 if duration_ms is None else duration_ms)):
+            raise ValueError("Give at least one beat, and a positive duration_ms and frame_ms.")
+        initial = None if initial_state is None else np.asarray(initial_state, dtype=float)
+        if initial is not None and initial.shape != (2, len(self._scheme.row_of_node)):
+            raise ValueError(
+                f"initial_state has shape {initial.shape}. Give (2, nodes), on a mesh without refinements."
+            )
+        probe_rows = self._rows if probes is None else self._rows[np.asarray(probes, dtype=int).reshape(-1)]
 
-    def _run_group(
-        self,
-        beats: Sequence[Sequence[Stimulus]],
-        duration_ms: float | None,
-        lat_only: bool,
-        frame_ms: float,
-        kept: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        size, step = len(self.threshold) * WIDTH, self.step_ms
-        u, new, a, b, v = (_aligned(size) for _ in range(5))
-        lat, repolarization = _aligned(size, np.inf), _aligned(size, np.inf)
-        stimuli = [(s, self._ball(s) * WIDTH + lane) for lane, beat in enumerate(beats) for s in beat]
-        held = np.concatenate([cells for _, cells in stimuli])
-        start = np.concatenate([np.full(len(cells), s.start_ms) for s, cells in stimuli])
-        end = np.concatenate([np.full(len(cells), s.start_ms + s.duration_ms) for s, cells in stimuli])
-        np.minimum.at(lat, held[start < step], start[start < step])
-        last = max(s.start_ms + s.duration_ms for s, _ in stimuli)
-        frames: list[np.ndarray] = []
-        now = 0.0
-        while now < (duration_ms or last + 2000):
-            coverage = (np.minimum(end, now + step) - np.maximum(start, now)) / step
-            on = coverage > 0
-            np.minimum.at(lat, held[on], start[on].astype(np.float32))
-            state = u, new, a, b, v, lat, repolarization
-            scheme = self.matrix, self.threshold, self.rate, self.stages, self.share
-            rising, excited = kernels.step(*scheme, *state, held[on], coverage[on], now, step)
-            while not lat_only and len(frames) * frame_ms <= min(now + step, duration_ms or np.inf):
-                before, after = (x.reshape(-1, WIDTH)[kept, : len(beats)].T for x in (u, new))
-                frames.append(before + (len(frames) * frame_ms - now) / step * (after - before))
-            u, new, now = new, u, now + step
-            if now > last and not (rising if lat_only else excited or duration_ms):
-                break
-        for times in lat, repolarization:
-            times[times > (duration_ms or np.inf)] = np.inf
-        return lat.reshape(-1, WIDTH).T[: len(beats)], repolarization.reshape(-1, WIDTH).T[: len(beats)], frames
+        lat_ms, repolarization_ms = (np.empty((len(beats), len(self._rows)), np.float32) for _ in range(2))
+        movies: list[list[np.ndarray]] = [[] for _ in beats]
+        failed, reentrant, frame_count, seconds = [], np.zeros(len(beats), bool), 0, 0.0
+        for group in self._groups(len(beats)):
+            batch = Batch(self._scheme, [beats[beat] for beat in group], duration_ms, lat_only, initial)
+            for index in _frames_due(batch, None if lat_only else frame_ms, duration_ms, on_progress):
+                frame_count = max(frame_count, index + 1)
+                for beat, frame in zip(group, batch.potential_mv(index * frame_ms, probe_rows), strict=True):
+                    on_frame(beat, frame) if on_frame else movies[beat].append(frame)
+            lat_ms[group], repolarization_ms[group] = batch.crossings_ms(self._rows)
+            reentrant[group] = batch.reentrant
+            failed += batch.failed_stimuli()
+            seconds += batch.threads.total_seconds
+        return Solution(
+            lat_ms=lat_ms,
+            repolarization_ms=None if lat_only else repolarization_ms,
+            potential_mv=None if lat_only or on_frame else _stacked(movies, frame_count, len(probe_rows)),
+            time_ms=np.arange(frame_count) * float(frame_ms),
+            failed_stimuli=tuple(failed),
+            reentrant=reentrant,
+            solve_seconds=seconds,
+        )
+
+    def _groups(self, beat_count: int) -> Iterator[range]:
+        """Batches of 16, and the rest one by one if that is quicker than a batch with empty lanes."""
+        fewest_in_batch = 6 if self._scheme.is_lattice else 3
+        first = 0
+        while first < beat_count:
+            size = min(beat_count - first, WIDTH) if beat_count - first >= fewest_in_batch else 1
+            yield range(first, first + size)
+            first += size
+
+
+def _frames_due(
+    batch: Batch, frame_ms: float | None, duration_ms: float | None, on_progress: Callable[[float], object] | None
+) -> Iterator[int]:
+    """Runs the batch to its end, and yields the number of each frame as its time is passed."""
+    index = 0
+    while batch.running:
+        before_ms = batch.now_ms
+        batch.advance()
+        if on_progress:
+            on_progress((batch.now_ms - before_ms) * len(batch.end_ms))
+        reached_ms = min(batch.now_ms, duration_ms or np.inf) if batch.running else duration_ms or batch.now_ms
+        while frame_ms and index * frame_ms <= reached_ms + 1e-9:
+            yield index
+            index += 1
+
+
+def _stacked(movies: list[list[np.ndarray]], frame_count: int, probe_count: int) -> np.ndarray:
+    """One array for all beats, with those that ended early at rest."""
+    potential_mv = np.empty((len(movies), frame_count, probe_count), np.float32)
+    for out, movie in zip(potential_mv, movies, strict=True):
+        np.stack(movie, out=out[: len(movie)])
+        out[len(movie) :] = REST_MV
+        movie.clear()
+    return potential_mv

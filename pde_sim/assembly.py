@@ -123,7 +123,7 @@ def _edges(
             continue
         a, b, c = _sides(points_mm, tets, tet)
         normals = _cross(_minus(c, a), _minus(b, a)), _cross(b, c), _cross(c, a), _cross(a, b)
-        isotropic = MESH_CORRECTION_PER_MS * nearby[tet] ** (2 / 3)
+        isotropic = 0.0
         stiffness[:] = 0
         for corner in range(4):
             node = tets[tet, corner]
@@ -133,6 +133,7 @@ def _edges(
             for i in range(4):
                 for j in range(4):
                     stiffness[i, j] += (along[node] - across[node]) / 4 * on_fibre[i] * on_fibre[j]
+        isotropic += min(MESH_CORRECTION_PER_MS * nearby[tet] ** (2 / 3), isotropic)  # no speed stays no speed
         for i in range(4):
             for j in range(4):
                 stiffness[i, j] += isotropic * _dot(normals[i], normals[j])

@@ -33,17 +33,12 @@ class Attachment:
         return np.einsum("pn,pn...->p...", self.weights, values[self.nodes])
 
 
-def nearest_voxel(wall: Wall, points_mm: np.ndarray) -> np.ndarray:
-    """Index into `wall.voxels` for each point."""
-    return KDTree(wall.voxels).query(wall.grid.to_voxels(points_mm), workers=-1)[1]
-
-
 def attach(wall: Wall, graph: Graph, points_mm: np.ndarray) -> Attachment:
     """A point off the wall is first moved onto it."""
     points, nodes = wall.grid.to_voxels(points_mm), wall.grid.to_voxels(graph.points_mm)
-    anchors = wall.voxels[nearest_voxel(wall, points_mm)].astype(float)
+    anchors = wall.voxels[wall.nearest_voxel(points_mm)].astype(float)
     points = anchors + np.clip(points - anchors, -0.6, 0.6)
-    neighbours = KDTree(nodes).query(points, NEIGHBOURS, workers=-1)[1]
+    neighbours = KDTree(nodes).query(points, NEIGHBOURS)[1]
     width = WIDTH * graph.spacing_mm / wall.grid.spacing_mm
     weights = _weights(points, anchors, nodes, graph.volume, neighbours, wall.fraction, width)
     return Attachment(neighbours.astype(np.int16), weights)

@@ -73,12 +73,20 @@ def _mark_crossings(points: np.ndarray, triangles: np.ndarray, crossings: np.nda
     """Toggles the first voxel behind each place where a ray along the last axis meets a triangle."""
     for triangle in triangles:
         a, b, c = points[triangle[0]], points[triangle[1]], points[triangle[2]]
-        area = (b[0] - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (b[1] - a[1])
-        if area == 0:
-            continue
+        for i, j, to_b, to_c in lattice_points_within(a, b, c):
+            crossings[i, j, int(np.ceil(a[2] + to_b * (b[2] - a[2]) + to_c * (c[2] - a[2])))] ^= 1
+
+
+@njit(cache=True)
+def lattice_points_within(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> list[tuple[int, int, float, float]]:
+    """Whole-number points in a triangle's shadow on the first two axes, with the weights of b and c at each."""
+    found = []
+    area = (b[0] - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (b[1] - a[1])
+    if area != 0:
         for i in range(int(np.ceil(min(a[0], b[0], c[0]))), int(max(a[0], b[0], c[0])) + 1):
             for j in range(int(np.ceil(min(a[1], b[1], c[1]))), int(max(a[1], b[1], c[1])) + 1):
                 to_b = ((i - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (j - a[1])) / area
                 to_c = ((b[0] - a[0]) * (j - a[1]) - (i - a[0]) * (b[1] - a[1])) / area
                 if to_b >= 0 and to_c >= 0 and to_b + to_c < 1:
-                    crossings[i, j, int(np.ceil(a[2] + to_b * (b[2] - a[2]) + to_c * (c[2] - a[2])))] ^= 1
+                    found.append((i, j, to_b, to_c))
+    return found

@@ -7,6 +7,7 @@ from itertools import permutations
 import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from cardiotwin.anatomy.grid import VOXELS_PER_RADIUS, Grid, fill, fit_grid
 from cardiotwin.anatomy.rays import ENCLOSED_BELOW, escape
@@ -31,6 +32,14 @@ class Wall:
     @cached_property
     def weights(self) -> np.ndarray:
         return self.fraction[self.fraction > 0]
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.voxels)
+
+    def nearest_voxel(self, points_mm: np.ndarray) -> np.ndarray:
+        """Index into `voxels` for each point."""
+        return self._tree.query(self.grid.to_voxels(points_mm))[1]
 
     @property
     def volume_ml(self) -> float:
@@ -94,7 +103,7 @@ def _wall_behind_shell(
             f"a wall of {wall_mm:g} mm does not suit this surface. "
             f"Set wall_mm between {spacing_mm:.1f} and {radius_mm:.0f} in patient.toml."
         )
-    capped_points, caps, rim_lengths_mm = _cap_rims(points_mm, triangles)
+    capped_points, caps, rim_lengths_mm = cap_rims(points_mm, triangles)
     # A sock has one wide opening, at the base. A mapped chamber is closed, or has its valves cut out.
     surface = surface or ("epicardium" if np.sum(rim_lengths_mm > 3 * radius_mm) == 1 else "endocardium")
     grid = fit_grid(points_mm, triangles, wall_mm if surface == "endocardium" else 0.0)
@@ -112,7 +121,7 @@ def _wall_behind_shell(
     return Wall(grid, _pool(muscle), surface, wall_mm)
 
 
-def _cap_rims(points_mm: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def cap_rims(points_mm: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The points with the centre of each rim appended, fans that close the rims, and the rims' lengths."""
     count = len(points_mm)
     edges = np.sort(triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2), axis=1).astype(np.int64)

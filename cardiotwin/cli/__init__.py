@@ -10,12 +10,13 @@ from importlib import import_module
 
 from cardiotwin.errors import InputError
 
-COMMANDS = ("simulate", "cohort", "train")
+COMMANDS = ("demo", "personalize", "forecast", "simulate", "cohort", "train")
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="cardiotwin", description="Cardiac digital twins from paced recordings. For research, not a medical device."
+        prog="cardiotwin",
+        description="Cardiac digital twins from paced recordings. For research, not a medical device.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cardiotwin.anatomy import Attachment, Graph, Heart, build_heart
-from cardiotwin.anatomy.attachment import nearest_voxel
 from cardiotwin.anatomy.wall import Wall
 from cardiotwin.cohort.shapes import Shape, random_shape
 from cardiotwin.cohort.tissue import VirtualTissue, random_tissue
@@ -53,7 +52,7 @@ def random_heart(rng: np.random.Generator) -> VirtualHeart:
     shape = random_shape(rng)
     anatomy = build_heart(shape.wall.points_mm, shape.wall.triangles, "wall")
     points_mm, tets = anatomy.wall.tetrahedra(rng.uniform(0.3, 0.6))
-    coordinates, voxel = anatomy.coordinates, nearest_voxel(anatomy.wall, points_mm)
+    coordinates, voxel = anatomy.coordinates, anatomy.wall.nearest_voxel(points_mm)
     inner = (coordinates.to_endocardium_mm < coordinates.to_epicardium_mm)[voxel]
     outward = np.einsum(
         "px,px->p", points_mm - anatomy.wall.grid.to_mm(anatomy.wall.voxels[voxel]), coordinates.across[voxel]
@@ -68,15 +67,16 @@ def random_heart(rng: np.random.Generator) -> VirtualHeart:
 def random_patient(seed: int, index: int) -> VirtualPatient:
     """Patient `index` of the cohort `seed`, on a heart of its own."""
     rng = np.random.default_rng([seed, index])
-    while (patient := _try_patient(rng)) is None:
-        pass
-    return patient
+    while True:
+        heart = random_heart(rng)
+        if patient := pace_heart(rng, heart, *_view(rng, heart)):
+            return patient
 
 
-def _try_patient(rng: np.random.Generator) -> VirtualPatient | None:
-    """None when scar leaves too little to pace, or too few stimuli spread."""
-    heart = random_heart(rng)
-    seen, visible = _view(rng, heart)
+def pace_heart(
+    rng: np.random.Generator, heart: VirtualHeart, seen: Heart, visible: np.ndarray
+) -> VirtualPatient | None:
+    """Beats from and at the `visible` nodes. None when scar leaves too little to pace, or too few stimuli spread."""
     healthy = heart.tissue.speed_m_s > 0.6 * np.median(heart.tissue.speed_m_s)
     candidates = np.flatnonzero(visible & (heart.layer != INTERIOR) & healthy & ~heart.tissue.scar)
     if heart.tissue.scar.mean() > 0.4 or len(candidates) < BEAT_COUNT:
@@ -127,5 +127,5 @@ def _view(rng: np.random.Generator, heart: VirtualHeart) -> tuple[Heart, np.ndar
         else (heart.shape.endocardium, "endocardium", LEFT_ENDOCARDIUM)
     )
     seen = build_heart(surface.points_mm, surface.triangles, name)
-    nearest_mm = seen.wall.grid.to_mm(seen.wall.voxels[nearest_voxel(seen.wall, heart.points_mm)])
+    nearest_mm = seen.wall.grid.to_mm(seen.wall.voxels[seen.wall.nearest_voxel(heart.points_mm)])
     return seen, (heart.layer == layer) & (np.linalg.norm(nearest_mm - heart.points_mm, axis=1) < 3)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cardiotwin.anatomy import Heart
-from cardiotwin.anatomy.attachment import nearest_voxel
 from cardiotwin.anatomy.coordinates import fibre_directions, helix_radians, local_frames, unit
 from cardiotwin.cohort.fields import log_uniform, smooth_field
 from pde_sim import Tissue
@@ -22,7 +21,7 @@ class VirtualTissue:
 
 def random_tissue(rng: np.random.Generator, heart: Heart, points_mm: np.ndarray) -> VirtualTissue:
     """Speeds are kept where the mesh resolves the front; stretching time afterwards widens their range."""
-    anatomy, voxel = heart.coordinates, nearest_voxel(heart.wall, points_mm)
+    anatomy, voxel = heart.coordinates, heart.wall.nearest_voxel(points_mm)
     spacing_mm = heart.wall.grid.spacing_mm
 
     along = log_uniform(rng, 0.48, 1.0) * np.sqrt(spacing_mm / 2)

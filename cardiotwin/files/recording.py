@@ -1,6 +1,6 @@
 """One paced beat, reduced to times at points."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,3 +21,8 @@ class Recording:
         for name in ("silent", "repolarization_ms"):
             if not len(getattr(self, name)):
                 object.__setattr__(self, name, np.full(len(self.lat_ms), np.nan))
+
+    def at(self, rows: np.ndarray) -> "Recording":
+        """With only these points, in this order."""
+        columns = ("points_mm", "lat_ms", "silent", "repolarization_ms")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})

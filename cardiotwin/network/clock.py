@@ -36,7 +36,9 @@ class Points:
 
     @classmethod
     def of(cls, attachment: Attachment, device: torch.device | str = "cpu") -> "Points":
-        return cls(torch.tensor(attachment.nodes, device=device).long(), torch.tensor(attachment.weights, device=device))
+        return cls(
+            torch.tensor(attachment.nodes, device=device).long(), torch.tensor(attachment.weights, device=device)
+        )
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -85,12 +87,23 @@ class Lattice:
         quadratic = np.array([around**2 - along**2, 2 * around * along, across**2]) / (4 * STEP_WIDTH**2)
         # (end, edge, field): how far a field at either end moves the edge's log conductance
         terms = np.stack([ones, *quadratic], axis=-1) / 2
-        self.tilt, self.ends, self.differences = by_edge(terms), by_edge(ones[..., None]), by_edge(sign * ones[..., None])
+        self.tilt, self.ends, self.differences = (
+            by_edge(terms),
+            by_edge(ones[..., None]),
+            by_edge(sign * ones[..., None]),
+        )
         by_node = np.argsort(graph.edges.ravel().astype(np.int16), kind="stable")
         starts = np.cumsum([0, *np.bincount(graph.edges.ravel())])
-        self.links = starts, by_node % edge_count, graph.edges[::-1].ravel()[by_node], terms.reshape(-1, EDGE_FIELDS)[by_node]
+        self.links = (
+            starts,
+            by_node % edge_count,
+            graph.edges[::-1].ravel()[by_node],
+            terms.reshape(-1, EDGE_FIELDS)[by_node],
+        )
         self.planar_steps = by_edge(sign * steps[..., :2])
-        kernel = np.exp(-(around**2 + along**2 + across**2)[0] / (2 * STEP_WIDTH**2)) * graph.volume[graph.edges].prod(0)
+        kernel = np.exp(-(around**2 + along**2 + across**2)[0] / (2 * STEP_WIDTH**2)) * graph.volume[graph.edges].prod(
+            0
+        )
         # Scaled so that diffusivity in the wall's plane is one everywhere, in thin walls as in thick ones.
         moment = np.bincount(graph.edges.ravel(), (kernel * (around**2 + along**2 + 0.01) / 4).ravel()) / graph.volume
         log_conductance = np.log(kernel + 1e-12) - np.log(moment)[graph.edges].mean(0)

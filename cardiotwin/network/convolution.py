@@ -39,7 +39,9 @@ class Stencils:
         bumps = region_bumps(distance, REGION_COUNT)
         self.pool, self.unpool = (bumps / bumps.sum(0)).T, bumps / bumps.sum(1, keepdim=True)
         between = distance[distance.argmin(0)]
-        self.region_kernels = torch.stack([(-(between / reach).square().clamp(max=30)).softmax(1) for reach in REGION_REACHES])
+        self.region_kernels = torch.stack(
+            [(-(between / reach).square().clamp(max=30)).softmax(1) for reach in REGION_REACHES]
+        )
 
 
 class GraphConvolution(MessagePassing):
@@ -66,7 +68,9 @@ class RegionConvolution(nn.Module):
     def __init__(self, width: int, depth: int = 2) -> None:
         super().__init__()
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(depth))
-        self.mixes = nn.ModuleList(perceptron((len(REGION_REACHES) + 2) * width, 2 * width, width) for _ in range(depth))
+        self.mixes = nn.ModuleList(
+            perceptron((len(REGION_REACHES) + 2) * width, 2 * width, width) for _ in range(depth)
+        )
 
     def forward(self, features: Tensor, stencils: Stencils) -> Tensor:
         regions = pooled = stencils.pool @ features

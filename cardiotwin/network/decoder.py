@@ -54,7 +54,9 @@ class Decoder(nn.Module):
         fields, code, rest = self.out(self.cnn(context, stencils)).split([FIELD_COUNT, CODE_SIZE, 5], dim=1)
         scar, silent, gain, duration, speed = rest.T
         scar_logit = 4 * scar - 2.5
-        fields = 3 * torch.tanh(fields / 6) + self.from_anatomy(anatomy) + scar_logit.sigmoid()[:, None] * self.from_scar
+        fields = (
+            3 * torch.tanh(fields / 6) + self.from_anatomy(anatomy) + scar_logit.sigmoid()[:, None] * self.from_scar
+        )
         return Tissue(fields, code, scar_logit, scar_logit + silent, 2 * gain.tanh(), 0.1 * duration, 0.3 * speed)
 
     def beat_head(self) -> BeatHead:

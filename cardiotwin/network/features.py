@@ -40,7 +40,12 @@ def survey_features(stencils: Stencils, evidence: Evidence, node_count: int) -> 
             sums = stencils.smooth(sums)
         alive, silent, blank, duration_sum, duration_count = sums.T
         looked = alive + silent + blank + 1e-3
-        features += [3 * silent / looked, 3 * blank / looked, looked.log() / 2 + 1.5, duration_sum / (duration_count + 1e-3)]
+        features += [
+            3 * silent / looked,
+            3 * blank / looked,
+            looked.log() / 2 + 1.5,
+            duration_sum / (duration_count + 1e-3),
+        ]
     overall = [
         evidence.tagged_share,
         math.log(evidence.beat_count) - 1,
@@ -88,4 +93,6 @@ def fit_features(basis: Basis, fit: Fit, draws: Tensor) -> Tensor:
     doubt = basis.by_field[0] @ (fit.root @ draws)[: basis.sizes[0]]
     doubt = (doubt - doubt.mean(0)).square().mean(1, keepdim=True).log() / 2 + 1.5
     overall = torch.stack([fit.misfit.log() + 1.5, 2 * (fit.log_tau + timing[0] - LOG_TAU_MS)]).expand(len(change), -1)
-    return torch.cat([(3 * change[:, :EDGE_FIELDS]).asinh(), (8 * change[:, DELAY, None]).asinh(), doubt, overall], dim=1)
+    return torch.cat(
+        [(3 * change[:, :EDGE_FIELDS]).asinh(), (8 * change[:, DELAY, None]).asinh(), doubt, overall], dim=1
+    )

@@ -51,7 +51,7 @@ class Beats:
     """Each is (point, beat)."""
 
     lat_ms: Tensor
-    half_width_ms: Tensor  # of the 90% interval
+    half_width_ms: Tensor | None  # of the 90% interval, if the method has one
     duration_ms: Tensor
 
 
@@ -71,7 +71,9 @@ class Pacer:
         self.physiology, self.lattice = physiology, lattice
         self.clock = Clock(lattice, physiology.fields[:, :FIELDS])
         with torch.no_grad():
-            self.conductance_draws = self.clock.conductance[:, None] * lattice.conductance_change(physiology.field_draws)
+            self.conductance_draws = self.clock.conductance[:, None] * lattice.conductance_change(
+                physiology.field_draws
+            )
 
     def __call__(self, sites: Points, points: Points) -> Beats:
         heart = self.physiology

@@ -35,5 +35,7 @@ def load_model(path: Path = SHIPPED) -> TrainedModel:
             raise InputError(f"{path}: is a model of format {version}, from a newer release. Upgrade cardiotwin.")
         network.load_state_dict(load_file(path))
     except (OSError, SafetensorError, LookupError, TypeError, RuntimeError) as error:
-        raise InputError(f"{path}: is not a readable model. Give the model.safetensors of `cardiotwin train`.") from error
+        raise InputError(
+            f"{path}: is not a readable model. Give the model.safetensors of `cardiotwin train`."
+        ) from error
     return TrainedModel(network.eval(), sha256(path.read_bytes()).hexdigest()[:12])

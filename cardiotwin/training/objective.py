@@ -58,18 +58,25 @@ class Objective:
             terms["elbo"] = self.elbo()
         # Without recordings no time scale can be known, so the population learns from hearts at their own pace.
         if self.episode.stretch == 1 and rng.random() < 0.3:
-            terms["population"] = sum(self.forecast_terms(self.population).values()) + 10 * self._scar_loss(self.population.tissues[0])
+            terms["population"] = sum(self.forecast_terms(self.population).values()) + 10 * self._scar_loss(
+                self.population.tissues[0]
+            )
         return torch.stack([WEIGHTS[name] * value for name, value in terms.items()]).sum()
 
     def errors(self, adaptation: Adaptation) -> tuple[Tensor, Tensor, Tensor]:
         """Error in ms, half-width of the interval, and error in log duration, each where the truth has a value."""
         beats = Pacer(self.domain.lattice, self.model.physiology(self.domain, adaptation))(self.sites, self.points)
+        assert beats.half_width_ms is not None
         active = self.lat_ms.isfinite()
         error_ms = beats.lat_ms[active] - self.lat_ms[active]
         if adaptation.seen is not None and not self.evidence.timed_from_stimulus.any():
             error_ms = error_ms - error_ms.median().detach()
         stretch = self.episode.stretch
-        return error_ms / stretch, beats.half_width_ms[active] / stretch, _log_ratio(beats.duration_ms, self.duration_ms)
+        return (
+            error_ms / stretch,
+            beats.half_width_ms[active] / stretch,
+            _log_ratio(beats.duration_ms, self.duration_ms),
+        )
 
     def forecast_terms(self, adaptation: Adaptation) -> dict[str, Tensor]:
         error_ms, half_width_ms, duration_error = self.errors(adaptation)
@@ -106,7 +113,9 @@ class Objective:
             fields, timing = adapted.fit.apply(domain.basis, adapted.tissues[-1].fields)
             seen = compare(adapted.seen.clock, query, fields, timing, fields.new_zeros(1))
         member = support_features(query, seen, adapted.fit.misfit)[0]
-        posterior = model.context(adapted.state, model.set_encoder.extended(adapted.embedding, self.evidence.beat_count, member))
+        posterior = model.context(
+            adapted.state, model.set_encoder.extended(adapted.embedding, self.evidence.beat_count, member)
+        )
         tissue = model.decode(domain, posterior.sample())
         beat = Pacer(domain.lattice, model.physiology(domain, adapted, tissue))(self.sites[:1], self.points)
         error_ms = (beat.lat_ms - self.lat_ms[:, :1])[self.lat_ms[:, :1].isfinite()] / self.episode.stretch
@@ -120,16 +129,17 @@ class Objective:
     def _potential_misfit(self, tissue: Tissue) -> Tensor:
         """Of the first query's waveforms, given their times of activation and durations."""
         episode = self.episode
-        measured_mv = self._tensor(episode.patient.potential_mv[episode.queries[0]].T)
+        measured_mv = self._tensor(episode.patient.potential_mv[episode.queries[0]])
         recovered = self.duration_ms[:PROBE_COUNT, 0].isfinite()
         if not recovered.any():
             return measured_mv.new_zeros(())
-        lat_ms = self.lat_ms[:PROBE_COUNT, :1][recovered] / episode.stretch - episode.latency_ms
-        duration_ms = self.duration_ms[:PROBE_COUNT, :1][recovered] / episode.duration_stretch
+        lat_ms = self.lat_ms[:PROBE_COUNT, 0][recovered] / episode.stretch - episode.latency_ms
+        duration_ms = self.duration_ms[:PROBE_COUNT, 0][recovered] / episode.duration_stretch
         table = waveform.tabulate(self.model.decoder.waveforms(self.points[:PROBE_COUNT].read(tissue.code)[recovered]))
-        since_ms = FRAME_MS * torch.arange(measured_mv.shape[1], device=self.device) - lat_ms
-        forecast_mv = waveform.potential_mv(table, since_ms, duration_ms, math.exp(LOG_TAU_MS))
-        return ((forecast_mv - measured_mv[recovered]) / 4).square().mean()
+        since_ms = FRAME_MS * torch.arange(len(measured_mv), device=self.device)[:, None] - lat_ms
+        rows = torch.arange(len(table), device=self.device)
+        forecast_mv = waveform.potential_mv(table, rows, since_ms, duration_ms, math.exp(LOG_TAU_MS))
+        return ((forecast_mv - measured_mv[:, recovered]) / 4).square().mean()
 
     def scar_logits(self, tissue: Tissue) -> Tensor:
         return self.points.read(tissue.scar_logit[:, None])[:, 0]

@@ -50,6 +50,8 @@ def score_protocol(model: MetaModel, cohort: Cohort, protocol: Protocol) -> dict
         error_ms, half_width_ms, _ = objective.errors(objective.adapted)
         found = objective.scar_logits(objective.adapted.tissues[-1]) > 0
         overlap, size = 2 * (found * objective.scar).sum(), found.sum() + objective.scar.sum()
-        rows.append(torch.stack([error_ms.abs().mean(), (error_ms.abs() < half_width_ms).float().mean(), overlap, size]))
+        rows.append(
+            torch.stack([error_ms.abs().mean(), (error_ms.abs() < half_width_ms).float().mean(), overlap, size])
+        )
     error, coverage, shared, total = torch.stack(rows).mean(0).tolist()
     return {"lat_mae_ms": error, "coverage": coverage, "scar_dice": shared / max(total, 1e-9)}

@@ -1,0 +1,41 @@
+"""What was understood of a mesh, in words."""
+
+import numpy as np
+
+from cardiotwin.anatomy.grid import VOXELS_PER_RADIUS
+from cardiotwin.anatomy.heart import Heart
+from cardiotwin.anatomy.wall import cap_rims
+
+ATRIAL_OPENINGS = 4  # veins and a valve; a ventricle has two openings at most
+ATRIAL_THINNESS = 0.08  # wall thickness per heart radius; a left ventricle has 0.15 or more
+MAX_ELONGATION = 2.6
+
+
+def describe(heart: Heart) -> str:
+    wall = heart.wall
+    if wall.source == "wall":
+        chambers = "two ventricles" if heart.coordinates.chambers == 2 else "one ventricle"
+        return f"Took the mesh to be the wall of {chambers}, with {wall.volume_ml:.0f} mL of muscle."
+    return (
+        f"Took the mesh to be an {wall.source} and put a wall of {wall.assumed_mm:.1f} mm behind it. "
+        "`surface` and `wall_mm` in patient.toml change this."
+    )
+
+
+def doubts(heart: Heart, points_mm: np.ndarray, triangles: np.ndarray) -> list[str]:
+    """Warnings for a shape unlike the ventricles that the model has learned from."""
+    wall = heart.wall
+    radius_mm = VOXELS_PER_RADIUS * wall.grid.spacing_mm
+    extents = np.sqrt(np.linalg.eigvalsh(np.cov(wall.voxels.T)))
+    if (
+        wall.source != "wall"
+        and (openings := np.sum(cap_rims(points_mm, triangles)[2] > 0.6 * radius_mm)) >= ATRIAL_OPENINGS
+    ):
+        finding = f"has {openings} openings, like an atrium"
+    elif np.quantile(heart.coordinates.thickness_mm, 0.8) < ATRIAL_THINNESS * radius_mm:
+        finding = "has a thin wall throughout, like an atrium"
+    elif extents[-1] > MAX_ELONGATION * extents[0]:
+        finding = "is too long or too flat for a ventricle"
+    else:
+        return []
+    return [f"The mesh {finding}. The model knows only ventricles, so its fibres and forecasts may be wrong here."]

@@ -1,0 +1,29 @@
+"""Forecast beats paced from new sites."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("twin", type=Path, metavar="TWIN", help="made by `cardiotwin personalize`")
+    parser.add_argument(
+        "--sites", type=Path, required=True, metavar="CSV", help="x,y,z or node; optional beat, delay_ms"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help=".npz, .vtu, .xdmf or .igb")
+    parser.add_argument("--frame-ms", type=float, default=5.0, metavar="MS", help="time between frames (default 5)")
+    parser.add_argument("--lat-only", action="store_true", help="leave the movies out")
+
+
+def run(options: Namespace) -> None:
+    from cardiotwin.errors import InputError
+    from cardiotwin.files import check_beats_path, read_sites
+    from cardiotwin.storage import FILES, load_twin
+
+    check_beats_path(options.out)
+    if options.out.resolve() in [(options.twin / name).resolve() for name in FILES]:
+        raise InputError(f"{options.out}: is part of the twin. Give another name.")
+    twin = load_twin(options.twin)
+    sites = read_sites(options.sites, twin.mesh)
+    for note in twin.write_forecast(sites, options.out, frame_ms=options.frame_ms, lat_only=options.lat_only):
+        print(note)
+    print(f"Wrote {len(sites.names)} beat(s) to {options.out}.")

@@ -1,0 +1,64 @@
+"""A virtual patient from start to finish, with the solver as the truth."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cardiotwin.cohort.patient import EPICARDIUM, pace_heart, random_heart
+from cardiotwin.cohort.recordings import Protocol, measure
+from cardiotwin.files import Mesh, Recording, Sites, atomic_folder, check_output_folder, write_patient, write_sites
+from cardiotwin.methods.personalize import personalize
+from cardiotwin.storage import save_twin
+from cardiotwin.twin.twin import Twin
+
+SEED = 2027
+SOCK = Protocol(beats=5, points=120, layers=(EPICARDIUM,), even=True)
+MARKER = ".cardiotwin-demo"
+
+
+@dataclass(frozen=True)
+class DemoResult:
+    twin: Twin
+    unseen_beats: int
+    lat_mae_ms: dict[str, float]  # by method
+    scar_dice: float
+
+
+def run_demo(folder: Path) -> DemoResult:
+    """Leaves `patient/`, `twin/`, `sites.csv` and `beats.npz` in the folder."""
+    check_output_folder(folder, MARKER)
+    rng = np.random.default_rng(SEED)
+    truth = None
+    while truth is None or not 0.05 < truth.scar.mean() < 0.2:
+        heart = random_heart(rng)
+        if heart.anatomy.coordinates.chambers == 2:
+            truth = pace_heart(rng, heart, heart.anatomy, np.ones(len(heart.points_mm), bool))
+    mesh = Mesh.from_arrays(heart.shape.wall.points_mm.round(2), heart.shape.wall.triangles)
+    recordings = [
+        Recording(
+            name=f"beat{beat + 1}",
+            site_mm=truth.sites_mm[beat].round(2),
+            points_mm=truth.points_mm[seen.points].astype(float).round(2),
+            lat_ms=seen.lat_ms.round(1),
+            timed_from_stimulus=True,
+            silent=seen.silent,
+        )
+        for beat, seen in enumerate(measure(rng, truth, SOCK, np.arange(SOCK.beats)))
+    ]
+    sites = Sites.from_coordinates(truth.sites_mm[SOCK.beats :].round(2), mesh)
+    with atomic_folder(folder, MARKER) as fresh:
+        (fresh / MARKER).touch()
+        write_patient(fresh / "patient", mesh, recordings)
+        write_sites(fresh / "sites.csv", mesh, sites)
+        twins = {method: personalize(fresh / "patient", method) for method in ("meta", "population", "distance")}
+        save_twin(twins["meta"], fresh / "twin")
+        twins["meta"].write_forecast(sites, fresh / "beats.npz", lat_only=True)
+    probes = {method: twin.forecaster.probe(truth.points_mm) for method, twin in twins.items()}
+    errors_ms = {
+        method: float(np.nanmean(abs(probe.pace(sites.points_mm).lat_ms.numpy().T - truth.lat_ms[SOCK.beats :])))
+        for method, probe in probes.items()
+    }
+    found = probes["meta"].scar_probability > 0.5
+    dice = 2 * np.sum(found & truth.scar) / (found.sum() + truth.scar.sum())
+    return DemoResult(twins["meta"], len(sites.names), errors_ms, float(dice))

@@ -1,0 +1,1 @@
+"""The methods: a patient in, a twin out."""

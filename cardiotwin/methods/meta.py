@@ -1,0 +1,51 @@
+"""The meta-model, adapted to the recordings (`meta`) or left as the anatomy alone has it (`population`)."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from cardiotwin.anatomy import Heart
+from cardiotwin.files import Recording
+from cardiotwin.network.evidence import Evidence, Support
+from cardiotwin.network.model import Domain, log_speed_m_s
+from cardiotwin.network.weights import SHIPPED, load_model
+from cardiotwin.twin.forecasters import ClockForecaster
+
+
+class Network:
+    def __init__(self, heart: Heart, model: Path | None, adapts: bool) -> None:
+        trained = load_model(model or SHIPPED)
+        self.heart, self.adapts, self.model_version = heart, adapts, trained.version
+        self._network = trained.network.requires_grad_(False)
+        self._domain = Domain(heart.graph)
+        self._population = self._network.population(self._domain)
+        self._support = cache(self._attach)  # held-out fits use each recording many times
+
+    @torch.no_grad()
+    def fit(self, recordings: Sequence[Recording]) -> ClockForecaster:
+        network, domain, adaptation = self._network, self._domain, self._population
+        if self.adapts:
+            evidence = Evidence(domain.graph, [self._support(recording) for recording in recordings])
+            adaptation = network.adapt(domain, evidence, adaptation)
+        tissue, physiology = adaptation.tissues[-1], network.physiology(domain, adaptation)
+        return ClockForecaster(
+            wall=self.heart.wall,
+            graph=self.heart.graph,
+            physiology=physiology,
+            scar_logit=tissue.scar_logit.numpy(),
+            silent_logit=tissue.silent_logit.numpy(),
+            log_speed_m_s=log_speed_m_s(domain, tissue, physiology).numpy(),
+            waveforms=network.decoder.waveforms(tissue.code),
+        )
+
+    def _attach(self, recording: Recording) -> Support:
+        return Support(
+            site=self.heart.attach(recording.site_mm[None]),
+            points=self.heart.attach(recording.points_mm),
+            lat_ms=recording.lat_ms,
+            silent=recording.silent,
+            duration_ms=recording.repolarization_ms - recording.lat_ms,
+            timed_from_stimulus=recording.timed_from_stimulus,
+        )

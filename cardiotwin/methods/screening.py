@@ -1,0 +1,90 @@
+"""Finds recordings that cannot be what they claim, so that they are named and do not bend the twin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cardiotwin.errors import InputError
+from cardiotwin.files import Recording
+from cardiotwin.methods.held_out import HeldOut, check, hold_out, site_groups
+from cardiotwin.methods.registry import Method
+
+SPEED_RANGE_M_S = (0.02, 20.0)  # far beyond any muscle, so that only a wrong unit lies outside
+DURATION_RANGE_MS = (20.0, 1000.0)
+MIN_POINTS, MIN_REACH_MM = 8, 15.0  # with less, a recording is too slight to judge
+SUSPECT_FROM = 0.3  # unexplained share from which a recording is tested against the others
+CONTRADICTION_RATIO = 3.0  # of its unexplained share to theirs
+POOR_FROM = 0.55
+
+
+@dataclass(frozen=True)
+class Screened:
+    recordings: list[Recording]
+    held_out: list[HeldOut]
+    warnings: list[str]
+
+
+def screen(method: Method, recordings: Sequence[Recording]) -> Screened:
+    recordings = [_canonical(recording) for recording in recordings]
+    faults = {recording.name: fault for recording in recordings if (fault := _own_fault(recording))}
+    # An order that depends on the data alone, so that neither names nor the order of rows change the result.
+    kept = sorted((r for r in recordings if r.name not in faults), key=lambda r: (*r.site_mm, np.nansum(r.lat_ms)))
+    if not kept:
+        raise InputError(" ".join(f"recording '{name}': {fault}" for name, fault in faults.items()))
+    results = hold_out(method, kept)
+    while method.adapts and site_groups(kept).max() >= 2:
+        worst = max(results, key=lambda result: result.unexplained * (len(result.errors_ms) >= MIN_POINTS))
+        if worst.unexplained < SUSPECT_FROM:
+            break
+        # The suspect spoils the others' forecasts too, so they are judged again without it.
+        others = [recording for recording in kept if recording.name != worst.name]
+        other_results = hold_out(method, others)
+        suspect = next(recording for recording in kept if recording.name == worst.name)
+        worst = check(method.fit(others), suspect, any(recording.timed_from_stimulus for recording in others))
+        if worst.unexplained < CONTRADICTION_RATIO * np.median([result.unexplained for result in other_results]):
+            break
+        faults[worst.name] = (
+            f"it contradicts the other recordings, which forecast it {worst.errors_ms.mean():.0f} ms wrong. "
+            "Check its pacing site, its stimulus_ms, and that it is this patient's."
+        )
+        kept, results = others, other_results
+    warnings = [f"Left out recording '{name}': {fault}" for name, fault in faults.items()]
+    poor = sorted({r.name for r in results if r.unexplained > POOR_FROM and len(r.errors_ms) >= MIN_POINTS})
+    if poor and method.adapts:
+        warnings.append(
+            f"Poorly forecast when held out: {', '.join(map(repr, poor))}. The recordings disagree or say too little, "
+            "so do not rely on this twin. Check their pacing sites, or add recordings."
+        )
+    return Screened(kept, results, warnings)
+
+
+def _canonical(recording: Recording) -> Recording:
+    """Rows sorted, with no time where scar is tagged and no repolarisation that is not one."""
+    lat_ms = np.where(recording.silent == 1, np.nan, recording.lat_ms)
+    duration_ms = recording.repolarization_ms - lat_ms
+    sound = (duration_ms >= DURATION_RANGE_MS[0]) & (duration_ms <= DURATION_RANGE_MS[1])
+    tidy = replace(recording, lat_ms=lat_ms, repolarization_ms=np.where(sound, recording.repolarization_ms, np.nan))
+    return tidy.at(np.lexsort([lat_ms, *recording.points_mm.T]))
+
+
+def _own_fault(recording: Recording) -> str | None:
+    timed = np.isfinite(recording.lat_ms)
+    if not timed.any():
+        return "it has no activation time outside scar. Give at least one."
+    lat_ms, distance_mm = (
+        recording.lat_ms[timed],
+        np.linalg.norm(recording.points_mm[timed] - recording.site_mm, axis=1),
+    )
+    if recording.timed_from_stimulus and not 0 <= (middle_ms := np.median(lat_ms)) <= 1000:
+        return f"its times lie about {middle_ms:.0f} ms after its stimulus. Correct stimulus_ms, or leave it empty."
+    reach_mm, spread_ms = (np.ptp(np.quantile(values, [0.1, 0.9])) for values in (distance_mm, lat_ms))
+    if len(lat_ms) < MIN_POINTS or reach_mm < MIN_REACH_MM:
+        return None
+    if not SPEED_RANGE_M_S[0] * spread_ms <= reach_mm <= SPEED_RANGE_M_S[1] * spread_ms:
+        return (
+            f"its times differ by {spread_ms:.3g} over {reach_mm:.0f} mm, which no heart does in ms. Give them in ms."
+        )
+    if np.corrcoef(lat_ms.argsort().argsort(), distance_mm.argsort().argsort())[0, 1] < -1 / np.sqrt(len(lat_ms)):
+        return "its times are earliest far from its pacing site. Check the site in pacing.csv."
+    return None

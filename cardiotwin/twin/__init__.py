@@ -1,0 +1,1 @@
+"""The twin that every method returns, and its forecasts."""

@@ -1,0 +1,98 @@
+"""What a method leaves in a twin. Each kind can be stored as it is, and probed at any points of the heart."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from torch import Tensor
+
+from cardiotwin.anatomy import Attachment, Graph
+from cardiotwin.anatomy.attachment import attach
+from cardiotwin.anatomy.wall import Wall
+from cardiotwin.network import waveform
+from cardiotwin.network.clock import Lattice, Points
+from cardiotwin.network.physiology import LOG_TAU_MS, Beats, Pacer, Physiology
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A forecaster read at fixed points."""
+
+    pace: Callable[[np.ndarray], Beats]  # from sites (site, 3) in mm
+    scar_probability: np.ndarray
+    silent: np.ndarray  # bool: not expected to activate
+    speed_m_s: np.ndarray
+    duration_ms: np.ndarray
+    waveforms: Tensor  # (row, phase), see `network.waveform`
+    waveform_row: Tensor
+    tau_ms: float
+
+
+@dataclass(frozen=True)
+class ClockForecaster:
+    wall: Wall
+    graph: Graph
+    physiology: Physiology
+    scar_logit: np.ndarray  # (node,), like the next two
+    silent_logit: np.ndarray
+    log_speed_m_s: np.ndarray
+    waveforms: Tensor  # (node, knot)
+
+    @cached_property
+    def _pacer(self) -> Pacer:
+        return Pacer(Lattice(self.graph), self.physiology)
+
+    def attach(self, points_mm: np.ndarray) -> Attachment:
+        return attach(self.wall, self.graph, points_mm)
+
+    def probe(self, points_mm: np.ndarray) -> Probe:
+        attached = self.attach(points_mm)
+        points = Points.of(attached)
+        fields = [self.scar_logit, self.silent_logit, self.log_speed_m_s, self.physiology.log_duration.numpy()]
+        scar, silent, log_speed, log_duration = points.read(torch.from_numpy(np.column_stack(fields))).T
+        return Probe(
+            pace=lambda sites_mm: self._pacer(Points.of(self.attach(sites_mm)), points),
+            scar_probability=scar.sigmoid().numpy(),
+            silent=(silent > 0).numpy(),
+            speed_m_s=(log_speed.exp() * (scar <= 0)).numpy(),
+            duration_ms=log_duration.exp().numpy(),
+            waveforms=waveform.tabulate(self.waveforms),
+            waveform_row=points.nodes.gather(1, points.weights.argmax(1, keepdim=True))[:, 0],
+            tau_ms=float(self.physiology.timing[0].exp()),
+        )
+
+
+@dataclass(frozen=True)
+class DistanceForecaster:
+    """Time is a line in the straight distance from the site, and scar is the tag of the nearest electrode."""
+
+    slowness_ms_mm: float
+    latency_ms: float
+    duration_ms: float
+    electrodes_mm: np.ndarray
+    scar: np.ndarray  # (electrode,) bool
+
+    def probe(self, points_mm: np.ndarray) -> Probe:
+        def pace(sites_mm: np.ndarray) -> Beats:
+            lat_ms = torch.from_numpy(self.latency_ms + self.slowness_ms_mm * cdist(points_mm, sites_mm)).float()
+            return Beats(lat_ms.clamp(min=0), None, torch.full_like(lat_ms, self.duration_ms))
+
+        scar = self.scar[KDTree(self.electrodes_mm).query(points_mm)[1]]
+        return Probe(
+            pace=pace,
+            scar_probability=scar * 1.0,
+            silent=scar,
+            speed_m_s=~scar / self.slowness_ms_mm,
+            duration_ms=np.full(len(scar), self.duration_ms),
+            waveforms=waveform.tabulate(waveform.generic_shape()[None]),
+            waveform_row=torch.zeros(len(scar), dtype=torch.long),
+            tau_ms=float(np.exp(LOG_TAU_MS)),
+        )
+
+
+Forecaster = ClockForecaster | DistanceForecaster
+FORECASTERS: dict[str, type[Forecaster]] = {"clock": ClockForecaster, "distance": DistanceForecaster}

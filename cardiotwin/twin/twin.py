@@ -1,0 +1,112 @@
+"""The digital twin."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from tqdm import tqdm
+
+from cardiotwin.errors import InputError
+from cardiotwin.files import Mesh, Sites, write_beats
+from cardiotwin.twin.beat import Beat, pace
+from cardiotwin.twin.forecasters import Forecaster, Probe
+from cardiotwin.twin.summary import Study, Summary
+
+FRAME_RANGE_MS = (0.1, 1000.0)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Nodes are the mesh file's own, with NaN where they are not modelled or, for times, not expected to activate."""
+
+    lat_ms: np.ndarray  # (beat, node) from the stimulus
+    lat_low_ms: np.ndarray | None  # the 90% interval, if the method has one
+    lat_high_ms: np.ndarray | None
+    potential_mv: np.ndarray | None  # (beat, time, node)
+    time_ms: np.ndarray | None
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Twin:
+    mesh: Mesh
+    tissue: Mapping[str, np.ndarray]  # per node: the arrays of `tissue.vtu`
+    forecaster: Forecaster
+    summary: Summary
+    study: Study
+
+    @cached_property
+    def _probe(self) -> Probe:
+        return self.forecaster.probe(self.mesh.points_mm[self.mesh.modelled])
+
+    def forecast(self, sites: Sites | ArrayLike, *, frame_ms: float = 5.0, lat_only: bool = False) -> Forecast:
+        """A beat per row of coordinates in the mesh file's frame and unit, or the beats of a `Sites`."""
+        sites = self._checked(sites, frame_ms)
+        beats = list(self._beats(sites))
+        lat_ms, low_ms, high_ms = zip(*map(self._maps, beats), strict=True)
+        potential_mv = time_ms = None
+        if not lat_only:
+            end_ms = max(beat.end_ms for beat in beats)
+            potential_mv = np.stack([self._on_mesh(np.vstack([*beat.movie_mv(frame_ms, end_ms)])) for beat in beats])
+            time_ms = frame_ms * np.arange(potential_mv.shape[1])
+        interval = (None, None) if low_ms[0] is None else (np.stack(low_ms), np.stack(high_ms))
+        return Forecast(np.stack(lat_ms), *interval, potential_mv, time_ms, self._notes(sites))
+
+    def write_forecast(
+        self, sites: Sites | ArrayLike, path: str | Path, *, frame_ms: float = 5.0, lat_only: bool = False
+    ) -> list[str]:
+        """Like `forecast`, but a beat at a time to `.npz`, `.vtu`, `.xdmf` or `.igb`. Returns the notes."""
+        sites = self._checked(sites, frame_ms)
+        with write_beats(path, self.mesh, sites.names, None if lat_only else frame_ms) as out:
+            for index, beat in enumerate(tqdm(self._beats(sites), "beats", len(sites.names), delay=1, disable=None)):
+                out.add_maps(index, *self._maps(beat))
+                for frames in beat.movie_mv(frame_ms, beat.end_ms) if out.wants_frames else ():
+                    out.add_frames(index, self._on_mesh(frames))
+            notes = self._notes(sites)
+            out.extras["notes"] = np.array(notes, str)
+        return notes
+
+    def _checked(self, sites: Sites | ArrayLike, frame_ms: float) -> Sites:
+        low, high = FRAME_RANGE_MS
+        if not low <= frame_ms <= high:
+            raise InputError(f"frames cannot be {frame_ms:g} ms apart. Give {low:g} to {high:g} ms.")
+        return sites if isinstance(sites, Sites) else Sites.from_coordinates(sites, self.mesh)
+
+    def _beats(self, sites: Sites) -> Iterator[Beat]:
+        for index in range(len(sites.names)):
+            rows = sites.beat == index
+            yield pace(self._probe, sites.points_mm[rows], sites.delay_ms[rows], self.summary.interval_widening)
+
+    def _maps(self, beat: Beat) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+        low_ms, high_ms = (None if x is None else self._on_mesh(x) for x in (beat.lat_low_ms, beat.lat_high_ms))
+        return self._on_mesh(beat.lat_ms), low_ms, high_ms
+
+    def _on_mesh(self, values: np.ndarray) -> np.ndarray:
+        return on_all_nodes(self.mesh, values)
+
+    def _notes(self, sites: Sites) -> list[str]:
+        notes = []
+        if not self.summary.time_zero_known:
+            notes.append(
+                "No recording gave stimulus_ms, so a typical delay from stimulus to wavefront is assumed. "
+                "All times share that unknown offset, and the interval leaves it out."
+            )
+        in_scar = np.unique(sites.beat[self.forecaster.probe(sites.points_mm).silent])
+        if len(in_scar):
+            notes.append(
+                f"Paced in probable scar, where a stimulus may not capture: {', '.join(sites.names[b] for b in in_scar)}. "
+                "The forecast assumes that it does."
+            )
+        return notes
+
+
+def on_all_nodes(mesh: Mesh, values: np.ndarray) -> np.ndarray:
+    """(..., modelled node) to (..., node), with NaN at the rest."""
+    if mesh.modelled.all():
+        return values
+    filled = np.full((*values.shape[:-1], len(mesh.modelled)), np.nan, np.float32)
+    filled[..., mesh.modelled] = values
+    return filled

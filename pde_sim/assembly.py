@@ -12,6 +12,7 @@ from pde_sim.tissue import Medium
 MESH_CORRECTION_PER_MS = 0.007
 SLIVER_SHARE = 0.1  # an element with less than this share of its neighbours' volume is a sliver
 FLAT_SHARE = 0.5  # one with no volume at all is as stiff as if it had this share
+OUTLIER_SHARE = 0.01
 NEGLIGIBLE_CONDUCTANCE = 1e-6  # as a share of a node's total: the rounding error of a right angle
 
 Vector = tuple[float, float, float]
@@ -27,7 +28,25 @@ def assemble(medium: Medium, speed_factor: float) -> tuple[sparse.csr_array, np.
     total = np.bincount(low, conductance, count) + np.bincount(high, conductance, count)
     kept = abs(conductance) > NEGLIGIBLE_CONDUCTANCE * np.minimum(total[low], total[high])
     upper = sparse.csr_array((conductance[kept], (low[kept], high[kept])), shape=(count, count))
-    return upper + upper.T, _node_volumes(medium.tets, sizes, nearby, count)
+    graph = upper + upper.T
+    return graph, _slow_outliers(graph, total, _node_volumes(medium.tets, sizes, nearby, count))
+
+
+def _slow_outliers(graph: sparse.csr_array, total_conductance: np.ndarray, volume_mm3: np.ndarray) -> np.ndarray:
+    """Adds volume to the few quickest nodes, which set the cost of every step.
+
+    None becomes slower than its neighbours' mean, so a small region that is fast or finely meshed stays as it is.
+    """
+    degree = np.diff(graph.indptr)
+    if not degree.any():
+        return volume_mm3
+    rate = total_conductance / np.where(degree, volume_mm3, 1)
+    median, top = np.quantile(rate[degree > 0], [0.5, 1 - OUTLIER_SHARE])
+    limit = max(top, 1.5 * median)
+    outliers = np.flatnonzero(rate > limit)
+    around = (graph[outliers] != 0) @ rate / degree[outliers]
+    volume_mm3[outliers] *= np.maximum(rate[outliers] / np.maximum(limit, around), 1)
+    return volume_mm3
 
 
 @njit(inline="always")

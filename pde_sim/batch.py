@@ -6,6 +6,7 @@ import numpy as np
 
 from pde_sim import kernels
 from pde_sim.cell import ACTIVATED, REST_MV
+from pde_sim.frontier import ASLEEP, AWAKE
 from pde_sim.kernels import NEVER_MS
 from pde_sim.lanes import WIDTH, aligned
 from pde_sim.pacing import Pulse, Stimulus
@@ -39,11 +40,15 @@ class Batch:
         u, next_u, v, even, odd, lat_ms, repolarization_ms = (
             aligned(rows * self._lane_count, value) for value in (0, 0, 0, 0, 0, NEVER_MS, NEVER_MS)
         )
-        self._state = kernels.State(u, next_u, v, even, odd, lat_ms, repolarization_ms, np.zeros(rows // WIDTH, int))
+        status = np.full(rows // WIDTH, ASLEEP, np.uint8)
+        self._state = kernels.State(u, next_u, v, even, odd, lat_ms, repolarization_ms, status)
+        for pulse in self._pending:
+            status[pulse.held // (WIDTH * self._lane_count)] = AWAKE
         if initial_state is not None:
             for array, values in zip((u, v), initial_state, strict=True):
                 self._by_row(array)[: len(scheme.nodes)] = values[scheme.nodes, None]
             lat_ms[u > ACTIVATED] = 0
+            status[np.flatnonzero(initial_state[:, scheme.nodes].any(axis=0)) // WIDTH] = AWAKE
         # Compiles the kernels, or loads them from the cache, outside the timed steps.
         kernels.step.compile(tuple(map(kernels.step.typeof_pyval, self._step_arguments([]))))
 

@@ -10,13 +10,14 @@ import numpy as np
 from numba import njit
 
 from pde_sim.cell import ACTIVATED, AMPLITUDE_MV, REPOLARIZED, REST_MV, TIME_UNIT_MS, rates
+from pde_sim.frontier import list_blocks, wake
 from pde_sim.lanes import WIDTH, gather, lanes_less, load, multiply_add, spread, store, where_less
 from pde_sim.layout import Slices
 
 prange: Any = numba.prange
 
 NEVER_MS = 1e30
-NEGLIGIBLE = 1e-10  # u below this becomes 0, since denormal numbers are slow
+NEGLIGIBLE = 1e-6  # u below this becomes 0: tissue ahead of the wave is skipped, and denormal numbers never arise
 AT_REST = 1e-3
 RISING_PER_MS = 2e-4
 
@@ -29,7 +30,7 @@ class State(NamedTuple):
     odd_stage: np.ndarray
     lat_ms: np.ndarray  # NEVER_MS until the crossing
     repolarization_ms: np.ndarray
-    signs: np.ndarray  # (blocks,) scratch for the signs of life that `step` returns
+    status: np.ndarray  # (blocks,) see `frontier`
 
 
 @njit(cache=True, nogil=True)
@@ -49,24 +50,28 @@ def step(
     Returns three masks with a bit per lane: a node activated for the first time, one that never has is rising, and
     one is not at rest.
     """
-    u, next_u, v, even_stage, odd_stage, lat_ms, repolarization_ms, signs = state
-    _begin_step(u, v, cells, step_ms, next_u)
+    u, next_u, v, even_stage, odd_stage, lat_ms, repolarization_ms, status = state
+    blocks, reached, count = list_blocks(status)
+    _begin_step(blocks[:count], u, v, cells, step_ms, next_u)
     _hold(next_u, held, levels)
     y, older = next_u, next_u
     for stage in range(len(stages)):
         out = odd_stage if stage % 2 else even_stage
-        arguments = slices.starts, slices.columns, slices.weights, y, older, stages[stage, 0], stages[stage, 1], out
+        count = wake(y, slices, status, blocks, reached, count)
+        gain, momentum = stages[stage, 0], stages[stage, 1]
+        arguments = blocks[:count], slices.starts, slices.columns, slices.weights, y, older, gain, momentum, out
         if len(u) > cells.shape[1]:
             _diffuse_batch(*arguments)
         else:
             _diffuse_single(slices.diagonal, *arguments)
         _hold(out, held, levels)
         y, older = out, y
-    _end_step(u, v, cells, y, share, now_ms, step_ms, next_u, lat_ms, repolarization_ms, signs)
+    signs = np.empty(count, np.int64)
+    _end_step(blocks, u, v, cells, y, share, now_ms, step_ms, next_u, lat_ms, repolarization_ms, signs)
     _hold(next_u, held, levels)
     seen, every_lane = 0, (1 << WIDTH) - 1
-    for block in range(len(signs)):
-        seen |= signs[block]
+    for index in range(count):
+        seen |= signs[index]
     return seen & every_lane, seen >> WIDTH & every_lane, seen >> 2 * WIDTH
 
 
@@ -77,7 +82,12 @@ def _hold(y: np.ndarray, held: np.ndarray, levels: np.ndarray) -> None:
 
 
 @njit(inline="always")
-def _react(u: Any, v: Any, cells: np.ndarray, vector: Any, batched: bool, step_ms: float) -> tuple[Any, Any]:
+def _flushed(u: Any) -> Any:
+    return where_less(abs(u), NEGLIGIBLE, 0.0, u)
+
+
+@njit(inline="always")
+def _react(u: Any, v: Any, cells: np.ndarray, vector: int, batched: bool, step_ms: float) -> tuple[Any, Any]:
     """Half a time step by the midpoint rule."""
     if batched:
         a, b, rate = spread(cells[0, vector]), spread(cells[1, vector]), spread(cells[2, vector])
@@ -87,28 +97,31 @@ def _react(u: Any, v: Any, cells: np.ndarray, vector: Any, batched: bool, step_m
     span = step_ms / 2 / TIME_UNIT_MS
     du, dv = rates(u, v, a, b, rate)
     du, dv = rates(multiply_add(du, span / 2, u), multiply_add(dv, span / 2, v), a, b, rate)
-    u = multiply_add(du, span, u)
-    return where_less(abs(u), NEGLIGIBLE, 0.0, u), multiply_add(dv, span, v)
+    return _flushed(multiply_add(du, span, u)), multiply_add(dv, span, v)
 
 
 @njit(cache=True, parallel=True)
-def _begin_step(u: np.ndarray, v: np.ndarray, cells: np.ndarray, step_ms: float, out: np.ndarray) -> None:
+def _begin_step(
+    blocks: np.ndarray, u: np.ndarray, v: np.ndarray, cells: np.ndarray, step_ms: float, out: np.ndarray
+) -> None:
     batched = len(u) > cells.shape[1]
-    for index in prange(len(u) // WIDTH):
-        vector = np.int64(index)
-        at = vector * WIDTH
-        new_u, new_v = _react(load(u, at), load(v, at), cells, vector, batched, step_ms)
-        store(out, at, new_u)
-        store(v, at, new_v)
+    per_block = WIDTH if batched else 1
+    for index in prange(len(blocks)):
+        for vector in range(blocks[index] * per_block, (blocks[index] + 1) * per_block):
+            at = vector * WIDTH
+            new_u, new_v = _react(load(u, at), load(v, at), cells, vector, batched, step_ms)
+            store(out, at, new_u)
+            store(v, at, new_v)
 
 
 @njit(inline="always")
 def _next_stage(flow: Any, y: Any, older: Any, gain: float, momentum: float) -> Any:
-    return multiply_add(flow, gain, multiply_add(y - older, momentum, y))
+    return _flushed(multiply_add(flow, gain, multiply_add(y - older, momentum, y)))
 
 
 @njit(cache=True, parallel=True)
 def _diffuse_batch(
+    blocks: np.ndarray,
     starts: np.ndarray,
     columns: np.ndarray,
     weights: np.ndarray,
@@ -119,8 +132,8 @@ def _diffuse_batch(
     out: np.ndarray,
 ) -> None:
     """Sums differences of neighbours, which float32 does far better than their values; four rows hide the latency."""
-    for index in prange(len(starts) - 1):
-        block = np.int64(index)
+    for index in prange(len(blocks)):
+        block = blocks[index]
         for row in range(0, WIDTH, 4):
             at = (block * WIDTH + row) * WIDTH
             y0, y1, y2, y3 = load(y, at), load(y, at + WIDTH), load(y, at + 2 * WIDTH), load(y, at + 3 * WIDTH)
@@ -141,6 +154,7 @@ def _diffuse_batch(
 @njit(cache=True, parallel=True)
 def _diffuse_single(
     diagonal: bool,
+    blocks: np.ndarray,
     starts: np.ndarray,
     columns: np.ndarray,
     weights: np.ndarray,
@@ -150,8 +164,8 @@ def _diffuse_single(
     momentum: float,
     out: np.ndarray,
 ) -> None:
-    for index in prange(len(starts) - 1):
-        block = np.int64(index)
+    for index in prange(len(blocks)):
+        block = blocks[index]
         at = block * WIDTH
         here, flow = load(y, at), spread(0.0)
         for slot in range(starts[block], starts[block + 1]):
@@ -162,6 +176,7 @@ def _diffuse_single(
 
 @njit(cache=True, parallel=True)
 def _end_step(
+    blocks: np.ndarray,
     u: np.ndarray,
     v: np.ndarray,
     cells: np.ndarray,
@@ -177,7 +192,7 @@ def _end_step(
     batched = len(u) > cells.shape[1]
     per_block = WIDTH if batched else 1
     for index in prange(len(signs)):
-        block, seen = np.int64(index), 0
+        block, seen = blocks[index], 0
         for vector in range(block * per_block, (block + 1) * per_block):
             at = vector * WIDTH
             before, start, lat = load(u, at), load(next_u, at), load(lat_ms, at)
@@ -199,7 +214,7 @@ def _end_step(
                 crossing = where_less(before, REPOLARIZED, NEVER_MS, where_less(lat, now_ms, crossing, NEVER_MS))
                 crossing = where_less(after, REPOLARIZED, crossing, NEVER_MS)
                 store(repolarization_ms, at, where_less(known, NEVER_MS, known, crossing))
-        signs[block] = seen
+        signs[index] = seen
 
 
 @njit(inline="always")

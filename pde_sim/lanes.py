@@ -17,7 +17,7 @@ from numba.extending import models, overload, register_model
 intrinsic: Any = extending.intrinsic  # its type hints count the typing context as a caller's argument
 
 WIDTH = 16
-_INT = ir.IntType(32)
+_INT, _LONG = ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INDICES = ir.VectorType(_INT, WIDTH)
 
@@ -112,7 +112,7 @@ def lanes_less(_: Any, a: Any, b: Any) -> Any:
     """An integer whose bit i is set when a < b in lane i."""
 
     def emit(builder: Any, a: Any, b: Any) -> Any:
-        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH)), ir.IntType(64))
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH)), _LONG)
 
     return _lanewise(emit, a, b, result=types.int64)
 
@@ -145,9 +145,10 @@ def gather(_: Any, array: Any, indices: Any, start: Any) -> Any:
         values = context.make_array(array)(context, builder, arguments[0]).data
         first = builder.gep(context.make_array(indices)(context, builder, arguments[1]).data, [arguments[2]])
         result = _VECTOR(ir.Undefined)
-        for lane in map(_INT, range(WIDTH)):
-            index = builder.zext(builder.load(builder.gep(first, [lane])), ir.IntType(64))
-            result = builder.insert_element(result, builder.load(builder.gep(values, [index])), lane)
+        for lane in range(0, WIDTH, 2):  # two 32-bit indices at a time, since loads are the bottleneck
+            pair = builder.load(builder.bitcast(builder.gep(first, [_INT(lane)]), _LONG.as_pointer()), align=4)
+            for offset, index in enumerate([builder.and_(pair, _LONG(2**32 - 1)), builder.lshr(pair, _LONG(32))]):
+                result = builder.insert_element(result, builder.load(builder.gep(values, [index])), _INT(lane + offset))
         return result
 
     return _LANES(array, indices, types.intp), generate

@@ -7,9 +7,6 @@ from scipy import sparse
 from pde_sim.cell import diffusivity_mm2_ms
 from pde_sim.tissue import Medium
 
-# Lumped elements of size h slow a front as if the diffusivity were less by a multiple of h^2, whatever the speed:
-# 0.0107 h^2 along a lattice's axes, a third of that along its diagonals, and about 0.006 h^2 on irregular meshes.
-MESH_CORRECTION_PER_MS = 0.007
 SLIVER_SHARE = 0.1  # an element with less than this share of its neighbours' volume is a sliver
 FLAT_SHARE = 0.5  # one with no volume at all is as stiff as if it had this share
 OUTLIER_SHARE = 0.01
@@ -18,13 +15,18 @@ NEGLIGIBLE_CONDUCTANCE = 1e-6  # as a share of a node's total: the rounding erro
 Vector = tuple[float, float, float]
 
 
-def assemble(medium: Medium, speed_factor: float) -> tuple[sparse.csr_array, np.ndarray]:
-    """The symmetric conductances in mm^3/ms, and each node's volume in mm^3. Scar nodes have no edges."""
+def assemble(
+    medium: Medium, speed_factor: float = 1.0, boost_per_ms: float = 0.0
+) -> tuple[sparse.csr_array, np.ndarray]:
+    """The symmetric conductances in mm^3/ms, and each node's volume in mm^3. Scar nodes have no edges.
+
+    Speeds are multiplied by `speed_factor`, and an element of size h gains `boost_per_ms` h^2 in diffusivity.
+    """
     count = len(medium.points_mm)
     sizes, nearby = _element_sizes(medium.points_mm, medium.tets)
     along, across = (diffusivity_mm2_ms(speed * speed_factor) for speed in (medium.along_m_s, medium.across_m_s))
     tissue = along, across, medium.fibres, medium.fibres_per_tet, medium.scar > 0.5
-    low, high, conductance = _edges(medium.points_mm, medium.tets, sizes, nearby, *tissue)
+    low, high, conductance = _edges(medium.points_mm, medium.tets, sizes, nearby, boost_per_ms, *tissue)
     total = np.bincount(low, conductance, count) + np.bincount(high, conductance, count)
     kept = abs(conductance) > NEGLIGIBLE_CONDUCTANCE * np.minimum(total[low], total[high])
     upper = sparse.csr_array((conductance[kept], (low[kept], high[kept])), shape=(count, count))
@@ -124,6 +126,7 @@ def _edges(
     tets: np.ndarray,
     sizes: np.ndarray,
     nearby: np.ndarray,
+    boost_per_ms: float,
     along: np.ndarray,
     across: np.ndarray,
     fibres: np.ndarray,
@@ -152,7 +155,7 @@ def _edges(
             for i in range(4):
                 for j in range(4):
                     stiffness[i, j] += (along[node] - across[node]) / 4 * on_fibre[i] * on_fibre[j]
-        isotropic += min(MESH_CORRECTION_PER_MS * nearby[tet] ** (2 / 3), isotropic)  # no speed stays no speed
+        isotropic += min(boost_per_ms * nearby[tet] ** (2 / 3), isotropic)  # no speed stays no speed
         for i in range(4):
             for j in range(4):
                 stiffness[i, j] += isotropic * _dot(normals[i], normals[j])

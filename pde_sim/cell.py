@@ -37,4 +37,4 @@ def diffusivity_mm2_ms(speed_m_s: Any) -> Any:
 
 def duration_scale_for(duration_ms: Any) -> Any:
     """The `duration_scale` at which healthy tissue takes this long from activation to repolarisation."""
-    return (duration_ms + 13.0) / 331.0  # a line fitted to the planar waves of this model
+    return duration_ms / 323.9 + 0.0083 + 3.74 / duration_ms  # fitted to this model's planar waves, 60 to 1500 ms

@@ -52,7 +52,10 @@ def step(
     """
     u, next_u, v, even_stage, odd_stage, lat_ms, repolarization_ms, status = state
     blocks, reached, count = list_blocks(status)
+    unheld = u[held]
+    _hold(u, held, levels)
     _begin_step(blocks[:count], u, v, cells, step_ms, next_u)
+    _hold(u, held, unheld)  # `u` stays the state before the stimulus, for crossings and frames
     _hold(next_u, held, levels)
     y, older = next_u, next_u
     for stage in range(len(stages)):

@@ -80,6 +80,6 @@ def _front_mm(scheme: Scheme, distance_mm: np.ndarray) -> float:
         volume_mm3 = scheme.volume_mm3[near]
         excitability = UNEXCITABLE_THRESHOLD - np.average(scheme.cells[0, near], weights=volume_mm3)
         handicap = 1 / np.clip(excitability / (UNEXCITABLE_THRESHOLD - HEALTHY_THRESHOLD), 0.5, 1)
-        front_mm = handicap * np.sqrt(np.average(scheme.front_mm[near] ** 2, weights=volume_mm3))
-        front_mm = max(front_mm, 0.75 * np.cbrt(volume_mm3.max()))
+        healthy_mm = np.sqrt(np.average(scheme.front_mm[near] ** 2, weights=volume_mm3))
+        front_mm = handicap * max(healthy_mm, 0.75 * np.cbrt(volume_mm3.max()))
     return float(front_mm)

@@ -12,13 +12,17 @@ from pde_sim.tissue import Medium
 # A planar front is slower than the closed formula by these shares, at any speed and on any fine mesh.
 RECOVERY_LAG = 0.0028
 STEP_LAG_PER_MS2 = 0.0029
+# Lumped elements of size h slow it further, as if the diffusivity were less by a multiple of h^2: 0.0107 h^2 along
+# a lattice's axes, a third of that along its diagonals, and about 0.006 h^2 on irregular meshes.
+MESH_LAG_PER_MS = 0.007
 
 
 class Scheme:
     """Holds only the nodes that conduct, in the order that suits the kernels. These are its rows."""
 
-    def __init__(self, medium: Medium, step_ms: float) -> None:
-        graph, volume_mm3 = assemble(medium, 1 + RECOVERY_LAG + STEP_LAG_PER_MS2 * step_ms**2)
+    def __init__(self, medium: Medium, step_ms: float, calibrated: bool) -> None:
+        speed_factor = 1 + RECOVERY_LAG + STEP_LAG_PER_MS2 * step_ms**2
+        graph, volume_mm3 = assemble(medium, speed_factor, MESH_LAG_PER_MS) if calibrated else assemble(medium)
         nodes = np.flatnonzero(np.diff(graph.indptr))
         if not len(nodes):
             raise ValueError("Nothing conducts: every element is scar or flat. Check the scar mask and the mesh.")

@@ -37,6 +37,8 @@ class Solver:
     """Assembles a mesh and its tissue once, for any number of beats.
 
     With `refinements`, every element is halved that many times for the solve. Results stay on the given nodes.
+    Unless `calibrated`, diffusivity is the closed formula's, with no allowance for the mesh or the step. That is for
+    reproducing a code that states its diffusivity.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class Solver:
         *,
         step_ms: float = LONGEST_STEP_MS,
         refinements: int = 0,
+        calibrated: bool = True,
     ) -> None:
         if not 0 < step_ms <= LONGEST_STEP_MS:
             raise ValueError(f"step_ms is {step_ms}. Give more than 0 and at most {LONGEST_STEP_MS:g}.")
@@ -54,7 +57,7 @@ class Solver:
         node_count = len(medium.points_mm)
         for _ in range(refinements):
             medium = refined(medium)
-        self._scheme = Scheme(medium, float(step_ms))
+        self._scheme = Scheme(medium, float(step_ms), calibrated)
         self._rows = self._scheme.row_of_node[:node_count]
 
     @property

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numba
 
-TRIAL_PERIOD = 32  # steps
+TRIAL_SHARE = 0.05  # of the time, at most, goes to trying the slower choice again
 
 
 class ThreadChoice:
@@ -15,14 +15,12 @@ class ThreadChoice:
     def __init__(self) -> None:
         self._available = numba.get_num_threads()
         self._seconds = {1: 0.0, self._available: 0.0}  # of the latest step with each count
-        self._steps = 0
+        self._last_trial_seconds = 0.0
         self.total_seconds = 0.0
 
     @contextmanager
     def timed_step(self) -> Iterator[None]:
-        ranked = sorted(self._seconds, key=self._seconds.__getitem__)
-        self._steps += 1
-        count = ranked[0 if self._steps % TRIAL_PERIOD else -1]
+        count = self._next_count()
         numba.set_num_threads(count)
         started = time.perf_counter()
         try:
@@ -31,3 +29,10 @@ class ThreadChoice:
             self._seconds[count] = time.perf_counter() - started
             self.total_seconds += self._seconds[count]
             numba.set_num_threads(self._available)
+
+    def _next_count(self) -> int:
+        ranked = sorted(self._seconds, key=self._seconds.__getitem__)
+        if (self.total_seconds - self._last_trial_seconds) * TRIAL_SHARE <= self._seconds[ranked[-1]]:
+            return ranked[0]
+        self._last_trial_seconds = self.total_seconds
+        return ranked[-1]

@@ -28,8 +28,8 @@ def tissue_of(
     mean_m_s = None if velocity_m_s else _node_values(mesh, ("conduction_velocity",), (0, FASTEST_M_S), notes, ~scar)
     for values in duration_ms, mean_m_s:
         scar |= False if values is None else np.isnan(values)  # NaN marks a node that is not modelled
-    if scar[mesh.tets].sum(axis=1).min() > 2:
-        raise InputError(f"{mesh.path}: nothing conducts, since its arrays mark all as scar or NaN. Correct them.")
+    if scar[mesh.tets].sum(axis=1).min() > 2 or (mean_m_s is not None and not mean_m_s[~scar].any()):
+        raise InputError(f"{mesh.path}: nothing conducts: by its arrays, all is scar or has no speed. Correct them.")
 
     ratio = velocity_m_s[0] / velocity_m_s[1] if velocity_m_s else anisotropy or DEFAULT_ANISOTROPY
     fibres = None if ratio == 1 else _fibres(mesh, notes)

@@ -5,8 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numba
+import numpy as np
 
 TRIAL_SHARE = 0.05  # of the time, at most, goes to trying the slower choice again
+
+
+@numba.njit(cache=True, parallel=True)
+def _rouse_threads() -> np.ndarray:
+    return np.arange(1024) + 1
 
 
 class ThreadChoice:
@@ -14,7 +20,8 @@ class ThreadChoice:
 
     def __init__(self) -> None:
         self._available = numba.get_num_threads()
-        self._seconds = {1: 0.0, self._available: 0.0}  # of the latest step with each count
+        _rouse_threads()  # their start can take as long as a hundred steps, and would spoil the first trial
+        self._seconds = {self._available: 0.0, 1: 0.0}  # of the latest step with each count
         self._last_trial_seconds = 0.0
         self.total_seconds = 0.0
 

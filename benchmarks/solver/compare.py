@@ -14,8 +14,9 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from pde_sim import slab
 
-# The box in mm and the simulated time in ms. The largest mesh runs a fifth of a beat, to keep the peers brief.
-SIZES = {"10k": ([39, 24, 9], 500), "100k": ([124, 79, 9], 500), "1M": ([249, 199, 19], 100)}
+# The box in mm and the simulated time in ms. The largest mesh runs a fifth of a beat, to keep the peers brief,
+# and is short in x, so that the wave still crosses it and skipping tissue at rest does not flatter pde_sim.
+SIZES = {"10k": ([39, 24, 9], 500), "100k": ([124, 79, 9], 500), "1M": ([39, 249, 99], 100)}
 KINDS = ("isotropic", "regular", "unstructured")
 MEASURED_FROM_MM, MEASURED_TO_MM = 16, 30
 

@@ -7,16 +7,32 @@ from time import perf_counter
 import numpy as np
 import torch
 from case import Case, answer, crossing_ms
+from torchcor.core import Matrices3D
 from torchcor.ionic import AlievPanfilov
-from torchcor.simulator import Monodomain
+from torchcor.simulator import Monodomain, monodomain
 
 FRAME_MS = 2.0
+PIECE_TETS = 600_000
 
 folder = Path(sys.argv[1])
 step_ms, tolerance = map(float, sys.argv[2:] or (0.5, 1e-4))
 case = Case.load(folder)
 torch.set_flush_denormal(True)
 torch.set_grad_enabled(False)
+
+
+class MatricesInPieces(Matrices3D):
+    """TorchCor's assembly takes 4 kB per tetrahedron, so a large mesh is passed through it in pieces."""
+
+    def assemble_matrices(self, sigma: torch.Tensor) -> list[torch.Tensor]:
+        pieces = [
+            Matrices3D(self.vertices, tets, self.device, self.dtype).assemble_matrices(tensors)
+            for tets, tensors in zip(self.tetrahedrons.split(PIECE_TETS), sigma.split(PIECE_TETS), strict=True)
+        ]
+        return [sum(rest, first).coalesce() for first, *rest in zip(*pieces, strict=True)]
+
+
+monodomain.Matrices3D = MatricesInPieces
 
 
 def write_opencarp(path: Path, points_mm: np.ndarray, tets: np.ndarray) -> Path:

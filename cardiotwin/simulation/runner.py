@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from cardiotwin.errors import InputError
-from cardiotwin.files import Mesh, Sites, write_beats
+from cardiotwin.files import BeatWriter, Mesh, Sites, write_beats
 from cardiotwin.files.cells import first_copies, used_nodes
 from cardiotwin.simulation.protocol import Protocol
 from pde_sim import Solution, Solver, Stimulus, Tissue, refinements_needed
@@ -61,7 +62,7 @@ def simulate(
                 lat_only=not writer.wants_frames,
                 frame_ms=frame_ms or 5.0,
                 probes=nodes,
-                on_frame=lambda beat, frame, first=first: writer.add_frames(first + beat, frame[None]),  # type: ignore[misc]
+                on_frame=partial(_add_frame, writer, first),
                 on_progress=bar.update,
             )
             for beat, lat_ms in enumerate(solution.lat_ms, first):
@@ -71,6 +72,10 @@ def simulate(
             warnings += _beat_warnings(solution, group, sites.names[first:], mesh, ended_itself=duration_ms is None)
         writer.extras |= {"solve_seconds": seconds, "captured": captured}
     return Outcome(seconds, notes, warnings)
+
+
+def _add_frame(writer: BeatWriter, first_beat: int, beat: int, potential_mv: np.ndarray) -> None:
+    writer.add_frames(first_beat + beat, potential_mv[None])
 
 
 def _choose_refinements(mesh: Mesh, tissue: Tissue, asked: int | None) -> tuple[int, list[str], list[str]]:

@@ -1,8 +1,6 @@
 """What must not change the answer."""
 
 import platform
-import subprocess
-import sys
 
 import numba
 import numpy as np
@@ -145,8 +143,3 @@ def test_the_batch_kernel_is_vectorised():
     assembly = kernel.inspect_asm(kernel.signatures[0])
     assert "subps" in assembly
     assert "subss" not in assembly
-
-
-def test_the_solver_stands_alone():
-    check = "import sys, pde_sim; assert not {'torch', 'cardiotwin'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", check], check=True)

@@ -26,7 +26,7 @@ def load_record(path: Path, kind: type[Record]) -> Record:
 
 
 def _flatten(record: Any, prefix: str) -> dict[str, Any]:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for field in fields(record):
         value, name = getattr(record, field.name), prefix + field.name
         arrays |= _flatten(value, f"{name}.") if is_dataclass(value) else {name: value}

@@ -30,3 +30,28 @@ def run_command():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(scope="session")
+def example(root):
+    return root / "meshes" / "example"
+
+
+@pytest.fixture(scope="session")
+def small_cohort(run_command, tmp_path_factory):
+    """Four patients on hearts that the shipped model has not seen."""
+    folder = tmp_path_factory.mktemp("cohort")
+    run_command("cohort", "--out", folder, "--patients", 4, "--seed", 77)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def virtual_patients(small_cohort):
+    from cardiotwin.cohort.store import load_patient
+
+    return [load_patient(path) for path in sorted(small_cohort.glob("*/*.npz"), key=lambda path: path.name)]

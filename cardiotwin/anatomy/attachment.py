@@ -16,8 +16,6 @@ WIDTH = 0.6  # of the Gaussian weights, in node spacings
 
 @dataclass(frozen=True)
 class Attachment:
-    """Positive weights that sum to one, and reproduce a linear field nearly exactly."""
-
     nodes: np.ndarray  # (point, NEIGHBOURS)
     weights: np.ndarray  # (point, NEIGHBOURS)
 
@@ -34,55 +32,49 @@ class Attachment:
 
 
 def attach(wall: Wall, graph: Graph, points_mm: np.ndarray) -> Attachment:
-    """A point off the wall is first moved onto it."""
+    """For reading fields: positive weights that sum to one, and reproduce a linear field nearly exactly."""
+    nodes, offsets, weights = _surroundings(wall, graph, points_mm)
+    return Attachment(nodes, _centred(offsets, weights))
+
+
+def attach_stimulus(wall: Wall, graph: Graph, sites_mm: np.ndarray) -> Attachment:
+    """For pacing: each node's share of the muscle around the site. They sum to less at an edge or in a thin wall."""
+    nodes, _, weights = _surroundings(wall, graph, sites_mm)
+    return Attachment(nodes, weights)
+
+
+def _surroundings(wall: Wall, graph: Graph, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The nodes around each point, the steps to them in widths, and Gaussian weights. Points move onto the wall."""
     points, nodes = wall.grid.to_voxels(points_mm), wall.grid.to_voxels(graph.points_mm)
     anchors = wall.voxels[wall.nearest_voxel(points_mm)].astype(float)
     points = anchors + np.clip(points - anchors, -0.6, 0.6)
     neighbours = KDTree(nodes).query(points, NEIGHBOURS)[1]
     width = WIDTH * graph.spacing_mm / wall.grid.spacing_mm
-    weights = _weights(points, anchors, nodes, graph.volume, neighbours, wall.fraction, width)
-    return Attachment(neighbours.astype(np.int16), weights)
+    offsets = ((nodes[neighbours] - points[:, None]) / width).astype(np.float32)
+    closeness = np.exp(-np.einsum("pnx,pnx->pn", offsets, offsets).clip(max=60) / 2)
+    hidden = _blocked_samples(anchors, nodes, neighbours, wall.fraction)
+    return neighbours.astype(np.int16), offsets, graph.volume[neighbours] * closeness * np.exp(-4 * hidden)
 
 
 @njit(cache=True)
-def _weights(
-    points: np.ndarray,
-    anchors: np.ndarray,
-    nodes: np.ndarray,
-    volume: np.ndarray,
-    neighbours: np.ndarray,
-    fraction: np.ndarray,
-    width: float,
-) -> np.ndarray:
-    """Gaussian weights on the nodes in sight, tilted so that their centre is the point (local maximum entropy)."""
-    weights = np.empty(neighbours.shape, np.float32)
-    offsets, logits, tilt = np.empty((NEIGHBOURS, 3)), np.empty(NEIGHBOURS), np.empty(3)
-    for point in range(len(points)):
+def _blocked_samples(starts: np.ndarray, nodes: np.ndarray, neighbours: np.ndarray, fraction: np.ndarray) -> np.ndarray:
+    """How many of three samples on the way to each neighbour lie outside the muscle."""
+    blocked = np.zeros(neighbours.shape, np.float32)
+    for point in range(len(starts)):
         for slot in range(NEIGHBOURS):
-            node = neighbours[point, slot]
-            logits[slot] = np.log(volume[node])
-            for axis in range(3):
-                offsets[slot, axis] = (nodes[node, axis] - points[point, axis]) / width
-                logits[slot] -= offsets[slot, axis] ** 2 / 2
-            a, b = anchors[point], nodes[node]
+            a, b = starts[point], nodes[neighbours[point, slot]]
             for t in (0.25, 0.5, 0.75):
                 x, y, z = a[0] + t * (b[0] - a[0]), a[1] + t * (b[1] - a[1]), a[2] + t * (b[2] - a[2])
-                if fraction[round(x), round(y), round(z)] == 0:
-                    logits[slot] -= 4
-        tilt[:] = 0
-        top = logits.max()
-        for _ in range(4):
-            total = 0.0
-            for slot in range(NEIGHBOURS):
-                lean = tilt[0] * offsets[slot, 0] + tilt[1] * offsets[slot, 1] + tilt[2] * offsets[slot, 2]
-                weights[point, slot] = np.exp(logits[slot] - top + lean)
-                total += weights[point, slot]
-            for axis in range(3):
-                centre = 0.0
-                for slot in range(NEIGHBOURS):
-                    centre += weights[point, slot] * offsets[slot, axis] / total
-                # The pull towards no tilt keeps the weights spread where the point lies beyond all nodes.
-                tilt[axis] -= centre + 0.2 * tilt[axis]
-            for slot in range(NEIGHBOURS):
-                weights[point, slot] /= total
-    return weights
+                blocked[point, slot] += fraction[round(x), round(y), round(z)] == 0
+    return blocked
+
+
+def _centred(offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Tilts weights until their centre is at the point (local maximum entropy)."""
+    tilt = np.zeros((len(offsets), 3, 1), np.float32)
+    for _ in range(4):
+        tilted = weights * np.exp((offsets @ tilt)[..., 0].clip(-25, 25))
+        tilted /= tilted.sum(axis=1, keepdims=True)
+        # The pull towards no tilt keeps the weights spread where the point lies beyond all nodes.
+        tilt = 0.8 * tilt - (tilted[:, None] @ offsets).transpose(0, 2, 1)
+    return tilted

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cardiotwin.anatomy.attachment import Attachment, attach
+from cardiotwin.anatomy.attachment import Attachment, attach, attach_stimulus
 from cardiotwin.anatomy.coordinates import (
     Coordinates,
     fibre_directions,
@@ -25,6 +25,9 @@ class Heart:
 
     def attach(self, points_mm: np.ndarray) -> Attachment:
         return attach(self.wall, self.graph, points_mm)
+
+    def attach_stimulus(self, sites_mm: np.ndarray) -> Attachment:
+        return attach_stimulus(self.wall, self.graph, sites_mm)
 
     def view_axes(self) -> np.ndarray:
         """Right-handed rows: from the right ventricle to the left (any way across, if there is one), back, and up."""

@@ -83,8 +83,8 @@ def pace_heart(
         return None
     sites_mm = heart.points_mm[rng.choice(candidates, BEAT_COUNT, replace=False)]
     nodes = rng.permutation(np.flatnonzero(visible))[:POINT_COUNT]
-    radius_mm = rng.uniform(4, 7.5) * np.sqrt(heart.anatomy.wall.grid.spacing_mm / 2)
-    pulse_ms = rng.uniform(8, 25)
+    radius_mm = rng.uniform(5, 8) * np.sqrt(heart.anatomy.wall.grid.spacing_mm / 2)
+    pulse_ms = rng.uniform(12, 30)
     lat_only = rng.random() > RECOVERY_SHARE
     solution = Solver(heart.points_mm, heart.tets, heart.tissue.solver_tissue).run(
         [[Stimulus(site, radius_mm=radius_mm, duration_ms=pulse_ms)] for site in sites_mm],
@@ -109,7 +109,7 @@ def pace_heart(
         scar=heart.tissue.scar[nodes],
         speed_m_s=heart.tissue.speed_m_s[nodes].astype(np.float16),
         sites_mm=sites_mm[spread],
-        sites=seen.attach(sites_mm[spread]),
+        sites=seen.attach_stimulus(sites_mm[spread]),
         lat_ms=lat_ms[spread].astype(np.float16),
         duration_ms=duration_ms[spread].astype(np.float16),
         potential_mv=potential_mv[spread].astype(np.float16),
@@ -119,11 +119,11 @@ def pace_heart(
 def _view(rng: np.random.Generator, heart: VirtualHeart) -> tuple[Heart, np.ndarray]:
     """The heart as the user's mesh shows it (whole, a sock or one chamber), and the nodes on that mesh."""
     draw = rng.random()
-    if draw > 0.16:
+    if draw > 0.17:
         return heart.anatomy, np.ones(len(heart.layer), bool)
     surface, name, layer = (
         (heart.shape.epicardium, "epicardium", EPICARDIUM)
-        if draw < 0.1
+        if draw < 0.12
         else (heart.shape.endocardium, "endocardium", LEFT_ENDOCARDIUM)
     )
     seen = build_heart(surface.points_mm, surface.triangles, name)

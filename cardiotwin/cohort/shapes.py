@@ -30,7 +30,7 @@ def random_shape(rng: np.random.Generator) -> Shape:
     line = np.linspace(-HALF_BOX_MM, HALF_BOX_MM, SAMPLES, dtype=np.float32)
     box = np.stack(np.meshgrid(line, line, line, indexing="ij"), axis=-1).reshape(-1, 3)
     closed = rng.random() < 0.45
-    box += np.float32([8, 0, -14 if closed else -22])
+    box += np.array([8, 0, -14 if closed else -22], np.float32)
     warp_mm = rng.uniform(0, 3.5)
     points = box + warp_mm * np.column_stack([smooth_field(rng, box, 35, waves=6) for _ in range(3)])
     unevenness = np.exp(rng.uniform(0, 0.2) * smooth_field(rng, box, 25, waves=6))

@@ -24,11 +24,11 @@ def random_tissue(rng: np.random.Generator, heart: Heart, points_mm: np.ndarray)
     anatomy, voxel = heart.coordinates, heart.wall.nearest_voxel(points_mm)
     spacing_mm = heart.wall.grid.spacing_mm
 
-    along = log_uniform(rng, 0.48, 1.0) * np.sqrt(spacing_mm / 2)
+    along = rng.triangular(0.45, 0.62, 1.05) * np.sqrt(spacing_mm / 2)
     along = along * np.exp(rng.uniform(0.02, 0.2) * smooth_field(rng, points_mm, log_uniform(rng, 10, 35)))
     anisotropy = rng.triangular(1, 1.7, 3)
     along = np.maximum(along, 0.11 * spacing_mm * anisotropy)
-    layer_gain = rng.triangular(1, 1.1, 3) if rng.random() < 0.4 else rng.uniform(1, 1.7)
+    layer_gain = rng.uniform(1.5, 3) if rng.random() < 0.3 else rng.uniform(1, 1.7)
     layer_mm = rng.uniform(1, 3.5)
     share = np.exp(-((anatomy.to_endocardium_mm[voxel] / layer_mm) ** 4))
     if rng.random() < 0.3:  # the fast layer ends short of the base
@@ -88,7 +88,7 @@ def _distance_outside_scar(
     outside_mm = np.full(len(points_mm), np.inf)
     for _ in range(rng.choice(4, p=[0.16, 0.42, 0.3, 0.12])):
         offsets = points_mm - points_mm[rng.integers(len(points_mm))]
-        radius_mm = rng.uniform(9, 29) * size
+        radius_mm = rng.uniform(9, 31) * size
         stretch = np.eye(3) + rng.uniform(0, 0.22) * rng.normal(size=(3, 3))
         distance = np.linalg.norm(offsets @ stretch, axis=1) - radius_mm
         distance += rng.uniform(0, 0.2) * radius_mm * smooth_field(rng, points_mm, rng.uniform(6, 16))

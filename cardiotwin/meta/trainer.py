@@ -139,7 +139,7 @@ def _save(path: Path, model: nn.Module, optimisers: list[torch.optim.Optimizer],
 
 
 def _restore(path: Path, model: nn.Module, optimisers: list[torch.optim.Optimizer], recipe: Recipe) -> int:
-    weights = {}
+    weights: dict[str, Tensor] = {}
     states: list[dict[int, dict[str, Tensor]]] = [{} for _ in optimisers]
     try:
         with safe_open(path, "pt") as file:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from scipy.cluster.hierarchy import fclusterdata
@@ -93,8 +94,8 @@ Fold = tuple[list[Recording], list[Recording]]
 def _site_folds(recordings: Sequence[Recording], groups: np.ndarray) -> Iterator[Fold]:
     for group in np.unique(groups):
         yield (
-            [recordings[index] for index in np.flatnonzero(groups != group)],
-            [recordings[index] for index in np.flatnonzero(groups == group)],
+            [*compress(recordings, groups != group)],
+            [*compress(recordings, groups == group)],
         )
 
 

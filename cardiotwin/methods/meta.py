@@ -37,12 +37,12 @@ class Network:
             scar_logit=tissue.scar_logit.numpy(),
             silent_logit=tissue.silent_logit.numpy(),
             log_speed_m_s=log_speed_m_s(domain, tissue, physiology).numpy(),
-            waveforms=network.decoder.waveforms(tissue.code),
+            waveforms=network.decoder.waveforms(tissue.conduction.code),
         )
 
     def _attach(self, recording: Recording) -> Support:
         return Support(
-            site=self.heart.attach(recording.site_mm[None]),
+            site=self.heart.attach_stimulus(recording.site_mm[None]),
             points=self.heart.attach(recording.points_mm),
             lat_ms=recording.lat_ms,
             silent=recording.silent,

@@ -8,7 +8,7 @@ from torch import Tensor
 from cardiotwin.anatomy import Graph
 from cardiotwin.anatomy.graph import NODE_FEATURES, REGION_COUNT
 from cardiotwin.network.clock import FIBRE_COS, FIBRE_SIN, SPEED, TRANSMURAL
-from cardiotwin.network.physiology import DELAY, FIELD_COUNT, LATENCY, TIMING_COUNT
+from cardiotwin.network.fronts import DELAY, FIELD_COUNT, LATENCY, TIMING_COUNT
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ GROUPS = (
     Group(LATENCY, 1, None, 0.4),
     Group(LATENCY, 12, None, 0.06),
 )
-TIMING_SCALES = (0.6, 0.3, 0.3)
+TIMING_SCALES = (0.6, 0.3, 0.3, 0.3)
 
 
 def region_bumps(region_distance: Tensor, count: int) -> Tensor:
@@ -56,6 +56,7 @@ class Basis:
     def __init__(self, graph: Graph, device: torch.device | str = "cpu") -> None:
         distance = torch.tensor(graph.region_distance, device=device).float()
         features = dict(zip(NODE_FEATURES, torch.tensor(graph.features, device=device).T, strict=True))
+        self.wall_is_assumed = bool(graph.feature("behind_epicardium")[0] or graph.feature("behind_endocardium")[0])
         shapes = {count: region_bumps(distance, count) for count in {group.regions for group in GROUPS}}
         shapes = {count: bumps / bumps.norm(dim=1, keepdim=True) for count, bumps in shapes.items()}
         columns = [shapes[g.regions] * features[g.feature][:, None] if g.feature else shapes[g.regions] for g in GROUPS]

@@ -65,6 +65,20 @@ class Points:
         return self.weights.new_zeros(node_count, len(self)).scatter_add_(0, self.nodes.T, self.weights.T)
 
 
+@dataclass(frozen=True)
+class Sources:
+    """Pacing sites."""
+
+    points: Points
+    muscle: Tensor  # (site,) how much lies under each stimulus
+
+    @classmethod
+    def of(cls, stimuli: Attachment, device: torch.device | str = "cpu") -> "Sources":
+        raw = Points.of(stimuli, device)
+        muscle = raw.weights.sum(1)
+        return cls(Points(raw.nodes, raw.weights / muscle[:, None]), muscle)
+
+
 class Lattice:
     """The parts of the clock that depend on the graph alone."""
 
@@ -83,7 +97,7 @@ class Lattice:
 
         steps = graph.edge_steps.astype(np.float32)
         around, along, across = steps.transpose(2, 0, 1)
-        ones, sign = np.ones_like(around), np.float32([[[1]], [[-1]]])
+        ones, sign = np.ones_like(around), np.array([[[1]], [[-1]]], np.float32)
         quadratic = np.array([around**2 - along**2, 2 * around * along, across**2]) / (4 * STEP_WIDTH**2)
         # (end, edge, field): how far a field at either end moves the edge's log conductance
         terms = np.stack([ones, *quadratic], axis=-1) / 2
@@ -125,11 +139,12 @@ class Clock:
             diagonal = self.drain + lattice.ends.transpose @ self.conductance
             self.solver = BandSolver(lattice.layout, diagonal, -self.conductance)
 
-    def waves(self, sites: Points) -> Tensor:
-        """w as (node, site), scaled to one at its own site."""
+    def waves(self, sites: Points) -> tuple[Tensor, Tensor]:
+        """w as (node, site), scaled to one at its own site; and its value there before scaling."""
         sources = sites.columns(self.lattice.node_count)
         waves = _Solve.apply(self.conductance, self.drain, sources, self)
-        return waves / (waves * sources).sum(0)
+        response = (waves * sources).sum(0)
+        return waves / response, response
 
     @torch.no_grad()
     def sensitivity(self, wave: Tensor, receivers: Tensor) -> Tensor:
@@ -174,9 +189,9 @@ def _sensitivity(
     count = receivers.shape[1]
     result = np.empty((EDGE_FIELDS, len(wave), count), receivers.dtype)
     # Four arrays rather than four rows, so that the compiler knows they are apart and vectorises one loop.
-    sum0, sum1, sum2, sum3 = receivers[0].copy(), receivers[0].copy(), receivers[0].copy(), receivers[0].copy()
+    sum0, sum1 = np.zeros(count, receivers.dtype), np.zeros(count, receivers.dtype)
+    sum2, sum3 = np.zeros(count, receivers.dtype), np.zeros(count, receivers.dtype)
     for node in range(len(wave)):
-        sum0[:] = sum1[:] = sum2[:] = sum3[:] = 0
         for link in range(starts[node], starts[node + 1]):
             other = neighbour_of[link]
             flow = conductance[edge_of[link]] * (wave[node] - wave[other])
@@ -190,4 +205,5 @@ def _sensitivity(
         for receiver in range(count):
             result[0, node, receiver], result[1, node, receiver] = sum0[receiver], sum1[receiver]
             result[2, node, receiver], result[3, node, receiver] = sum2[receiver], sum3[receiver]
+            sum0[receiver] = sum1[receiver] = sum2[receiver] = sum3[receiver] = 0
     return result

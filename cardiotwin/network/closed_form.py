@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from cardiotwin.network.basis import GROUPS, TIMING_SCALES, Basis
-from cardiotwin.network.clock import EDGE_FIELDS, FAINTEST, FIELDS, Clock, Lattice, travel
+from cardiotwin.network.clock import EDGE_FIELDS, FAINTEST, Clock, travel
 from cardiotwin.network.evidence import Evidence
-from cardiotwin.network.physiology import DELAY, LATENCY, LOG_TAU_MS, arrival, warp_terms
+from cardiotwin.network.fronts import DELAY, LATENCY, LOG_TAU_MS, Conduction, warp_terms
 
 DRAW_COUNT = 24
 TAIL_DEGREES = 3.0  # of the Student-t noise, which gross errors then barely move
@@ -30,10 +30,9 @@ class Fit:
     misfit: Tensor
     root: Tensor  # (coefficient, coefficient): its product with its transpose is the posterior's covariance
 
-    def apply(self, basis: Basis, fields: Tensor) -> tuple[Tensor, Tensor]:
-        """The network's fields with the fit added, and the timing."""
+    def apply(self, basis: Basis, prior: Conduction) -> Conduction:
         change, timing = basis.expand(self.coefficients)
-        return fields + change, torch.cat([timing[:1] + self.log_tau, timing[1:]])
+        return replace(prior, fields=prior.fields + change, timing=torch.cat([timing[:1] + self.log_tau, timing[1:]]))
 
 
 @dataclass(frozen=True)
@@ -47,13 +46,12 @@ class Comparison:
     residual: Tensor  # (point,)
 
 
-def compare(clock: Clock, evidence: Evidence, fields: Tensor, timing: Tensor, zero_ms: Tensor) -> Comparison:
-    waves = clock.waves(evidence.sites)
-    point_travel = travel(evidence.points.read_own(waves, evidence.beat))
-    lag = evidence.points.read(fields)[:, DELAY] + evidence.sites.read(fields)[evidence.beat, LATENCY]
-    expected = arrival(point_travel, lag, timing)
-    measured = (evidence.lat_ms - zero_ms[evidence.beat]) / timing[0].exp()
-    return Comparison(clock, waves, point_travel, expected, measured - expected.clamp(min=0))
+def compare(clock: Clock, conduction: Conduction, evidence: Evidence, zero_ms: Tensor) -> Comparison:
+    fronts = conduction.fronts(clock, evidence.sites)
+    point_travel = travel(evidence.points.read_own(fronts.waves, evidence.beat))
+    expected = conduction.arrival(point_travel, evidence.points.read_own(fronts.lag, evidence.beat))
+    measured = (evidence.lat_ms - zero_ms[evidence.beat]) / conduction.tau_ms
+    return Comparison(clock, fronts.waves, point_travel, expected, measured - expected.clamp(min=0))
 
 
 class ClosedFormStep(nn.Module):
@@ -62,6 +60,7 @@ class ClosedFormStep(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.log_scales = nn.Parameter(torch.tensor([group.scale for group in GROUPS] + [*TIMING_SCALES]).log())
+        self.shell_log_scales = nn.Parameter(torch.zeros_like(self.log_scales))  # added where the wall is a guess
         self.gain_exponents = nn.Parameter(torch.tensor([group.regions / 160 for group in GROUPS]))
         # share of the misfit that is noise; least noise; error common to a patch; offset of a timed beat
         self.log_noise = nn.Parameter(torch.tensor([1.0, 0.1, 0.15, 0.15]).log())
@@ -72,7 +71,8 @@ class ClosedFormStep(nn.Module):
         """The network raises `log_gain` (node,) where it is unsure of the tissue."""
         functions = len(basis.footprints)
         local = self.gain_exponents[basis.group[:functions]] * (basis.footprints @ log_gain)
-        return (self.log_scales[basis.group] + nn.functional.pad(local, (0, basis.size - functions))).exp()
+        log_scales = self.log_scales + basis.wall_is_assumed * self.shell_log_scales
+        return (log_scales[basis.group] + nn.functional.pad(local, (0, basis.size - functions))).exp()
 
     def without_evidence(self, basis: Basis) -> Fit:
         nothing, one = self.draws.new_zeros(0), self.draws.new_ones(())
@@ -81,9 +81,9 @@ class ClosedFormStep(nn.Module):
         return Fit(LOG_TAU_MS * one, nothing, nothing, self.draws.new_zeros(basis.size), widening, one, root)
 
     @torch.no_grad()
-    def first_guess(self, lattice: Lattice, basis: Basis, evidence: Evidence, fields: Tensor) -> Fit:
+    def first_guess(self, clock: Clock, basis: Basis, evidence: Evidence) -> Fit:
         """Matches the spread of the measured times, and the middle of each recording whose time zero is unknown."""
-        waves = Clock(lattice, fields[:, :FIELDS]).waves(evidence.sites)
+        waves = clock.waves(evidence.sites.points)[0]
         times, travels = evidence.lat_ms, travel(evidence.points.read_own(waves, evidence.beat))
         centres = [evidence.beat_medians(values) * ~evidence.timed_from_stimulus for values in (times, travels)]
         spreads = [(x - c[evidence.beat]).abs().quantile(0.6) for x, c in zip((times, travels), centres, strict=True)]
@@ -93,11 +93,9 @@ class ClosedFormStep(nn.Module):
         return replace(fit, log_tau=tau_ms.log(), zero_ms=zero_ms, offsets=torch.zeros_like(zero_ms))
 
     def forward(
-        self, lattice: Lattice, basis: Basis, evidence: Evidence, prior: Tensor, log_gain: Tensor, fit: Fit
+        self, basis: Basis, evidence: Evidence, seen: Comparison, log_gain: Tensor, fit: Fit
     ) -> tuple[Fit, Comparison]:
-        """One step from `fit`, and what it should leave of each residual. `prior` holds the network's fields."""
-        fields, timing = fit.apply(basis, prior)
-        seen = compare(Clock(lattice, fields[:, :FIELDS]), evidence, fields, timing, fit.zero_ms)
+        """One step from `fit`, under which the recordings compare as `seen`; and what it should leave of them."""
         residual = seen.residual - fit.offsets[evidence.beat]
         misfit = 1.5 * residual.detach().abs().median() + 0.02
         share, least, common, offset_scale = self.log_noise.exp()
@@ -142,7 +140,7 @@ class ClosedFormStep(nn.Module):
 
 def _jacobian(basis: Basis, evidence: Evidence, seen: Comparison, share: Tensor) -> Tensor:
     """(row, offset and coefficient), by one adjoint solve per patch and per site."""
-    sources = evidence.sites.columns(len(seen.waves))
+    sources = evidence.sites.points.columns(len(seen.waves))
     receivers = torch.cat([evidence.patches, sources], dim=1)
     adjoints, arriving = seen.clock.solver.solve(receivers), receivers.T @ seen.waves
     blocks = []

@@ -10,7 +10,16 @@ from cardiotwin.meta.transitions import OdeGru
 from cardiotwin.network import waveform
 from cardiotwin.network.clock import DRAIN, FIBRE_COS, FIBRE_SIN, SPEED, TRANSMURAL
 from cardiotwin.network.convolution import GraphCnn, Stencils
-from cardiotwin.network.physiology import BEAT_FEATURES, CODE_SIZE, FIELD_COUNT, BeatHead
+from cardiotwin.network.fronts import (
+    CODE_SIZE,
+    FIELD_COUNT,
+    FRONT_FEATURES,
+    SITE_FEATURES,
+    TIMING_COUNT,
+    Conduction,
+    Head,
+)
+from cardiotwin.network.physiology import SPREAD_FEATURES
 
 STATE_SIZE = 16
 HEAD_WIDTH = 32
@@ -20,8 +29,7 @@ HEAD_WIDTH = 32
 class Tissue:
     """Per node."""
 
-    fields: Tensor  # (node, FIELD_COUNT)
-    code: Tensor  # (node, CODE_SIZE), which conditions the dynamics and the beat head
+    conduction: Conduction  # before the closed-form step; its code also conditions the dynamics
     scar_logit: Tensor
     silent_logit: Tensor  # of never activating: scar, or muscle cut off by it
     log_gain: Tensor  # of the closed-form step's prior
@@ -43,9 +51,8 @@ class Decoder(nn.Module):
             self.from_anatomy.weight[SPEED, NODE_FEATURES.index("endocardial")] = 0.6
             self.from_anatomy.bias[TRANSMURAL] = -0.6
             self.from_scar[SPEED], self.from_scar[DRAIN] = -2.5, 0.8
-        self.head = nn.ModuleList(
-            [nn.Linear(BEAT_FEATURES, HEAD_WIDTH), nn.Linear(HEAD_WIDTH, HEAD_WIDTH), _quiet(nn.Linear(HEAD_WIDTH, 4))]
-        )
+        self.site_head, self.front_head = _head_layers(SITE_FEATURES, 1), _head_layers(FRONT_FEATURES, 1)
+        self.spread_head = _head_layers(SPREAD_FEATURES, 3)
         self.dynamics = OdeGru(CODE_SIZE, STATE_SIZE)
         self.potential = _quiet(nn.Linear(STATE_SIZE, 1))
         self.shape = nn.Parameter(waveform.generic_shape())
@@ -57,14 +64,19 @@ class Decoder(nn.Module):
         fields = (
             3 * torch.tanh(fields / 6) + self.from_anatomy(anatomy) + scar_logit.sigmoid()[:, None] * self.from_scar
         )
-        return Tissue(fields, code, scar_logit, scar_logit + silent, 2 * gain.tanh(), 0.1 * duration, 0.3 * speed)
-
-    def beat_head(self) -> BeatHead:
-        return BeatHead(*self.head.parameters())
+        heads = Head(*self.site_head.parameters()), Head(*self.front_head.parameters())
+        conduction = Conduction(fields, fields.new_zeros(TIMING_COUNT), code, *heads)
+        return Tissue(conduction, scar_logit, scar_logit + silent, 2 * gain.tanh(), 0.1 * duration, 0.3 * speed)
 
     def waveforms(self, code: Tensor) -> Tensor:
         """(point, knot) action potentials, from the ODE-GRU run in each point's own phase."""
         return self.shape + 0.3 * self.potential(self.dynamics(code, waveform.KNOTS))[..., 0]
+
+
+def _head_layers(inputs: int, outputs: int) -> nn.ModuleList:
+    return nn.ModuleList(
+        [nn.Linear(inputs, HEAD_WIDTH), nn.Linear(HEAD_WIDTH, HEAD_WIDTH), _quiet(nn.Linear(HEAD_WIDTH, outputs))]
+    )
 
 
 def _quiet(layer: nn.Linear) -> nn.Linear:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cardiotwin.anatomy import Attachment, Graph
 from cardiotwin.anatomy.graph import spread_evenly
-from cardiotwin.network.clock import Points
+from cardiotwin.network.clock import Points, Sources
 
 MAX_PATCHES = 159
 
@@ -19,7 +19,7 @@ MAX_PATCHES = 159
 class Support:
     """One paced beat. Per point, NaN means unknown."""
 
-    site: Attachment  # one row
+    site: Attachment  # one row, from `attach_stimulus`
     points: Attachment
     lat_ms: np.ndarray
     silent: np.ndarray  # 1 never activated, 0 seen alive
@@ -35,7 +35,7 @@ class Evidence:
             return torch.tensor(values, device=device, dtype=torch.float32 if values.dtype.kind == "f" else None)
 
         self.beat_count = len(supports)
-        self.sites = Points.of(Attachment.join([support.site for support in supports]), device)
+        self.sites = Sources.of(Attachment.join([support.site for support in supports]), device)
         self.timed_from_stimulus = tensor(np.array([support.timed_from_stimulus for support in supports]))
         points = Attachment.join([support.points for support in supports])
         beat = np.repeat(np.arange(len(supports)), [len(support.lat_ms) for support in supports])

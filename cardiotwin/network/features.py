@@ -10,7 +10,7 @@ from cardiotwin.network.clock import EDGE_FIELDS, Points, travel
 from cardiotwin.network.closed_form import Comparison, Fit
 from cardiotwin.network.convolution import Stencils
 from cardiotwin.network.evidence import Evidence
-from cardiotwin.network.physiology import DELAY, LOG_TAU_MS
+from cardiotwin.network.fronts import DELAY, LOG_TAU_MS
 
 SMOOTHING_STEPS = (0, 1, 3, 8)  # each on top of the last
 TYPICAL_LOG_DURATION = math.log(290.0)

@@ -13,10 +13,11 @@ from cardiotwin.meta.set_encoder import SetEncoder
 from cardiotwin.network import features
 from cardiotwin.network.basis import Basis
 from cardiotwin.network.clock import BASE_DRAIN, DRAIN, SPEED, Lattice
-from cardiotwin.network.closed_form import ClosedFormStep, Comparison, Fit
+from cardiotwin.network.closed_form import ClosedFormStep, Comparison, Fit, compare
 from cardiotwin.network.convolution import GraphCnn, Stencils, perceptron
 from cardiotwin.network.decoder import Decoder, Tissue
 from cardiotwin.network.evidence import Evidence
+from cardiotwin.network.fronts import Head
 from cardiotwin.network.physiology import Physiology
 
 WIDTH, EMBEDDING, LATENTS = 48, 16, 32
@@ -74,11 +75,15 @@ class MetaModel(nn.Module):
         """Alternates the closed-form step with the network, which sees what that step did and what it left."""
         state, tissues = population.state, [*population.tissues]
         survey = features.survey_features(domain.stencils, evidence, len(state))
-        fit = self.closed_form.first_guess(domain.lattice, domain.basis, evidence, tissues[0].fields)
+        with torch.no_grad():
+            first_clock = tissues[0].conduction.clock(domain.lattice)
+        fit = self.closed_form.first_guess(first_clock, domain.basis, evidence)
 
         def step(fit: Fit) -> tuple[Fit, Comparison]:
-            tissue = tissues[-1]
-            return self.closed_form(domain.lattice, domain.basis, evidence, tissue.fields, tissue.log_gain, fit)
+            conduction = fit.apply(domain.basis, tissues[-1].conduction)
+            clock = first_clock if len(tissues) == 1 else conduction.clock(domain.lattice)
+            seen = compare(clock, conduction, evidence, fit.zero_ms)
+            return self.closed_form(domain.basis, evidence, seen, tissues[-1].log_gain, fit)
 
         for _ in range(ROUNDS):
             with torch.no_grad():
@@ -96,17 +101,16 @@ class MetaModel(nn.Module):
         """With the last round's tissue, unless another is given."""
         tissue, fit = tissue or adaptation.tissues[-1], adaptation.fit
         return Physiology(
-            *fit.apply(domain.basis, tissue.fields),
+            fit.apply(domain.basis, tissue.conduction),
             *domain.basis.expand(fit.root @ self.closed_form.draws),
             misfit=fit.misfit,
-            code=tissue.code,
             log_duration=adaptation.log_duration + tissue.log_duration,
-            head=self.decoder.beat_head(),
+            spread_head=Head(*self.decoder.spread_head.parameters()),
         )
 
 
 def log_speed_m_s(domain: Domain, tissue: Tissue, physiology: Physiology) -> Tensor:
     """(node,) planar speed in the wall's plane: the clock's decay length per tau, corrected by the decoder."""
-    fields, log_tau = physiology.fields.detach(), physiology.timing[0].detach()
+    fields, log_tau = physiology.conduction.fields.detach(), physiology.conduction.timing[0].detach()
     log_length = math.log(domain.graph.spacing_mm / BASE_DRAIN**0.5) + (fields[:, SPEED] - fields[:, DRAIN]) / 2
     return log_length - log_tau + tissue.log_speed

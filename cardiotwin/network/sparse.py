@@ -21,9 +21,10 @@ class SparseMap:
 
 def _to_torch(matrix: sparse.sparray, device: torch.device | str) -> Tensor:
     rows = sparse.csr_array(matrix, dtype=np.float32)
-    arrays = (torch.from_numpy(x) for x in (rows.indptr.astype(np.int32), rows.indices.astype(np.int32), rows.data))
+    starts, columns = (torch.from_numpy(indices.astype(np.int32)) for indices in (rows.indptr, rows.indices))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta state"
-        return torch.sparse_csr_tensor(*arrays, size=rows.shape, check_invariants=False).to(device)  # type: ignore[misc]
+        values = torch.from_numpy(rows.data)
+        return torch.sparse_csr_tensor(starts, columns, values, rows.shape, check_invariants=False).to(device)
 
 
 class _Product(torch.autograd.Function):

@@ -10,13 +10,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 from cardiotwin.cohort.patient import FRAME_MS, PROBE_COUNT
 from cardiotwin.meta.elbo import negative_elbo
 from cardiotwin.network import waveform
-from cardiotwin.network.clock import Points
+from cardiotwin.network.clock import Points, Sources
 from cardiotwin.network.closed_form import compare
 from cardiotwin.network.decoder import Tissue
 from cardiotwin.network.evidence import Evidence
 from cardiotwin.network.features import support_features
+from cardiotwin.network.fronts import LOG_TAU_MS
 from cardiotwin.network.model import Adaptation, Domain, MetaModel, log_speed_m_s
-from cardiotwin.network.physiology import LOG_TAU_MS, Pacer
+from cardiotwin.network.physiology import Pacer
 from cardiotwin.training.episodes import Episode, whole_beat
 
 INTERVAL_LEVEL = 0.9
@@ -44,7 +45,7 @@ class Objective:
         self.domain = Domain(patient.graph, self.device)
         self.evidence = Evidence(patient.graph, episode.supports, self.device)
         self.points = Points.of(patient.points, self.device)
-        self.sites = Points.of(patient.sites[episode.queries], self.device)
+        self.sites = Sources.of(patient.sites[episode.queries], self.device)
         self.lat_ms = self._tensor(patient.lat_ms[episode.queries].T)
         self.duration_ms = self._tensor(patient.duration_ms[episode.queries].T)
         self.scar = self._tensor(patient.scar)
@@ -101,7 +102,9 @@ class Objective:
             "silent": binary_cross_entropy_with_logits(silent_logit, self.lat_ms.isnan().float().mean(1)),
             "speed": _absolute(_log_ratio(log_speed.exp(), speed_m_s), 0.05),
             # The earlier rounds set where the closed-form step linearises, so they should be near the last.
-            "settling": torch.stack([_absolute(t.fields - last.fields.detach(), 0.1) for t in earlier]).sum(),
+            "settling": torch.stack(
+                [_absolute(t.conduction.fields - last.conduction.fields.detach(), 0.1) for t in earlier]
+            ).sum(),
         }
 
     def elbo(self) -> Tensor:
@@ -110,14 +113,14 @@ class Objective:
         assert adapted.seen is not None
         with torch.no_grad():
             query = Evidence(domain.graph, [whole_beat(self.episode.patient, self.episode.queries[0])], self.device)
-            fields, timing = adapted.fit.apply(domain.basis, adapted.tissues[-1].fields)
-            seen = compare(adapted.seen.clock, query, fields, timing, fields.new_zeros(1))
+            conduction = adapted.fit.apply(domain.basis, adapted.tissues[-1].conduction)
+            seen = compare(adapted.seen.clock, conduction, query, self.scar.new_zeros(1))
         member = support_features(query, seen, adapted.fit.misfit)[0]
         posterior = model.context(
             adapted.state, model.set_encoder.extended(adapted.embedding, self.evidence.beat_count, member)
         )
         tissue = model.decode(domain, posterior.sample())
-        beat = Pacer(domain.lattice, model.physiology(domain, adapted, tissue))(self.sites[:1], self.points)
+        beat = Pacer(domain.lattice, model.physiology(domain, adapted, tissue))(query.sites, self.points)
         error_ms = (beat.lat_ms - self.lat_ms[:, :1])[self.lat_ms[:, :1].isfinite()] / self.episode.stretch
         log_likelihood = (
             -_absolute(error_ms / TIME_SCALE_MS, 0.2)
@@ -135,7 +138,9 @@ class Objective:
             return measured_mv.new_zeros(())
         lat_ms = self.lat_ms[:PROBE_COUNT, 0][recovered] / episode.stretch - episode.latency_ms
         duration_ms = self.duration_ms[:PROBE_COUNT, 0][recovered] / episode.duration_stretch
-        table = waveform.tabulate(self.model.decoder.waveforms(self.points[:PROBE_COUNT].read(tissue.code)[recovered]))
+        table = waveform.tabulate(
+            self.model.decoder.waveforms(self.points[:PROBE_COUNT].read(tissue.conduction.code)[recovered])
+        )
         since_ms = FRAME_MS * torch.arange(len(measured_mv), device=self.device)[:, None] - lat_ms
         rows = torch.arange(len(table), device=self.device)
         forecast_mv = waveform.potential_mv(table, rows, since_ms, duration_ms, math.exp(LOG_TAU_MS))

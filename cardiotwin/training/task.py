@@ -1,6 +1,7 @@
 """The heart as a task for the shared trainer."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -37,15 +38,15 @@ class HeartTask:
         return {
             f"{name}_{score}": value
             for name, protocol in VALIDATION_PROTOCOLS.items()
-            for score, value in score_protocol(model, Cohort(self.cohort.seed, [], patients), protocol).items()
+            for score, value in score_protocol(model, patients, protocol).items()
         }
 
 
 @torch.no_grad()
-def score_protocol(model: MetaModel, cohort: Cohort, protocol: Protocol) -> dict[str, float]:
-    """On the validation hearts: mean activation error, coverage of the interval, and scar Dice pooled over them."""
+def score_protocol(model: MetaModel, patients: list[Path], protocol: Protocol) -> dict[str, float]:
+    """Mean activation error, coverage of the interval, and scar Dice pooled over the patients."""
     rows = []
-    for index, path in enumerate(cohort.validation):
+    for index, path in enumerate(patients):
         objective = Objective(model, make_episode(np.random.default_rng(index), load_patient(path), protocol, False))
         error_ms, half_width_ms, _ = objective.errors(objective.adapted)
         found = objective.scar_logits(objective.adapted.tissues[-1]) > 0

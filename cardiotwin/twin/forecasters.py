@@ -10,12 +10,13 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
-from cardiotwin.anatomy import Attachment, Graph
-from cardiotwin.anatomy.attachment import attach
+from cardiotwin.anatomy import Graph
+from cardiotwin.anatomy.attachment import attach, attach_stimulus
 from cardiotwin.anatomy.wall import Wall
 from cardiotwin.network import waveform
-from cardiotwin.network.clock import Lattice, Points
-from cardiotwin.network.physiology import LOG_TAU_MS, Beats, Pacer, Physiology
+from cardiotwin.network.clock import Lattice, Points, Sources
+from cardiotwin.network.fronts import LOG_TAU_MS
+from cardiotwin.network.physiology import Beats, Pacer, Physiology
 
 
 @dataclass(frozen=True)
@@ -46,23 +47,19 @@ class ClockForecaster:
     def _pacer(self) -> Pacer:
         return Pacer(Lattice(self.graph), self.physiology)
 
-    def attach(self, points_mm: np.ndarray) -> Attachment:
-        return attach(self.wall, self.graph, points_mm)
-
     def probe(self, points_mm: np.ndarray) -> Probe:
-        attached = self.attach(points_mm)
-        points = Points.of(attached)
+        points = Points.of(attach(self.wall, self.graph, points_mm))
         fields = [self.scar_logit, self.silent_logit, self.log_speed_m_s, self.physiology.log_duration.numpy()]
         scar, silent, log_speed, log_duration = points.read(torch.from_numpy(np.column_stack(fields))).T
         return Probe(
-            pace=lambda sites_mm: self._pacer(Points.of(self.attach(sites_mm)), points),
+            pace=lambda sites_mm: self._pacer(Sources.of(attach_stimulus(self.wall, self.graph, sites_mm)), points),
             scar_probability=scar.sigmoid().numpy(),
             silent=(silent > 0).numpy(),
             speed_m_s=(log_speed.exp() * (scar <= 0)).numpy(),
             duration_ms=log_duration.exp().numpy(),
             waveforms=waveform.tabulate(self.waveforms),
             waveform_row=points.nodes.gather(1, points.weights.argmax(1, keepdim=True))[:, 0],
-            tau_ms=float(self.physiology.timing[0].exp()),
+            tau_ms=float(self.physiology.conduction.tau_ms),
         )
 
 

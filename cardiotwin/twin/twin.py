@@ -52,8 +52,8 @@ class Twin:
             end_ms = max(beat.end_ms for beat in beats)
             potential_mv = np.stack([self._on_mesh(np.vstack([*beat.movie_mv(frame_ms, end_ms)])) for beat in beats])
             time_ms = frame_ms * np.arange(potential_mv.shape[1])
-        interval = (None, None) if low_ms[0] is None else (np.stack(low_ms), np.stack(high_ms))
-        return Forecast(np.stack(lat_ms), *interval, potential_mv, time_ms, self._notes(sites))
+        low, high = (None if maps[0] is None else np.stack(maps) for maps in (low_ms, high_ms))
+        return Forecast(np.stack(lat_ms), low, high, potential_mv, time_ms, self._notes(sites))
 
     def write_forecast(
         self, sites: Sites | ArrayLike, path: str | Path, *, frame_ms: float = 5.0, lat_only: bool = False
@@ -95,10 +95,9 @@ class Twin:
                 "All times share that unknown offset, and the interval leaves it out."
             )
         in_scar = np.unique(sites.beat[self.forecaster.probe(sites.points_mm).silent])
-        if len(in_scar):
+        if names := ", ".join(sites.names[beat] for beat in in_scar):
             notes.append(
-                f"Paced in probable scar, where a stimulus may not capture: {', '.join(sites.names[b] for b in in_scar)}. "
-                "The forecast assumes that it does."
+                f"Paced in probable scar, where a stimulus may not capture: {names}. The forecast assumes that it does."
             )
         return notes
 

@@ -65,7 +65,7 @@ def fitted_error_ms(patient: VirtualPatient, timer: Timer) -> float:
     points, count = Points.of(patient.points), len(patient.graph.volume)
     scar, log_speed = torch.tensor(patient.scar).float(), torch.tensor(patient.speed_m_s).float().clamp(min=0.05).log()
     truths = torch.stack([torch.ones_like(scar), scar, (log_speed - log_speed.median()) * (1 - scar)], dim=1)
-    total, dead, speed = points.spread(truths, torch.zeros(len(points)).long(), (count, 1))[:, 0].T + 1e-6
+    total, dead, speed = points.gather(truths, count).T + 1e-6
     known = torch.stack([total / total, dead / total, (dead / total) ** 3, speed / (total - dead + 0.01)], dim=1)
     known = torch.cat([known, torch.tensor(patient.graph.features[:, :6])], dim=1)
     weights, timing = torch.zeros(known.shape[1], FIELDS, requires_grad=True), torch.zeros(2, requires_grad=True)

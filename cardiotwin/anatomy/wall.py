@@ -83,7 +83,9 @@ def largest_piece(mask: np.ndarray) -> np.ndarray:
 
 def _pool(fine: np.ndarray) -> np.ndarray:
     """Share of muscle in each voxel, from the halved grid."""
-    fraction: np.ndarray = np.mean([fine[i::2, j::2, k::2] for i, j, k in np.ndindex(2, 2, 2)], axis=0, dtype=np.float32)
+    fraction: np.ndarray = np.mean(
+        [fine[i::2, j::2, k::2] for i, j, k in np.ndindex(2, 2, 2)], axis=0, dtype=np.float32
+    )
     return fraction * largest_piece(fraction >= MUSCLE_FROM)
 
 

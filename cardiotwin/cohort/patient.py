@@ -14,7 +14,7 @@ BEAT_COUNT = 16
 POINT_COUNT = 3000
 PROBE_COUNT = 48  # the first points, at which whole waveforms are kept
 FRAME_MS = 4.0
-RECOVERY_SHARE = 0.3  # of patients run to the end of recovery, which costs several times the activation alone
+RECOVERY_SHARE = 0.35  # of patients run to the end of recovery, which costs several times the activation alone
 INTERIOR, EPICARDIUM, LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM = range(4)
 
 
@@ -43,7 +43,7 @@ class VirtualPatient:
     speed_m_s: np.ndarray  # (point,)
     sites_mm: np.ndarray  # (beat, 3)
     sites: Attachment
-    lat_ms: np.ndarray  # (beat, point), NaN where never activated
+    lat_ms: np.ndarray  # (beat, point), NaN where never activated; the rim of a draining scar may be
     duration_ms: np.ndarray  # (beat, point) from activation to repolarisation, NaN where not simulated
     potential_mv: np.ndarray  # (beat, frame, probe); no frames where recovery was not simulated
 
@@ -88,13 +88,13 @@ def pace_heart(
     lat_only = rng.random() > RECOVERY_SHARE
     solution = Solver(heart.points_mm, heart.tets, heart.tissue.solver_tissue).run(
         [[Stimulus(site, radius_mm=radius_mm, duration_ms=pulse_ms)] for site in sites_mm],
-        duration_ms=None if lat_only else 800.0,
         lat_only=lat_only,
         frame_ms=FRAME_MS,
         probes=nodes[:PROBE_COUNT],
     )
-    lat_ms = np.where(heart.tissue.scar[nodes], np.nan, solution.lat_ms[:, nodes]).astype(np.float32)
+    lat_ms = solution.lat_ms[:, nodes]
     spread = np.isfinite(lat_ms).mean(axis=1) > 0.7 * (1 - heart.tissue.scar[nodes].mean())
+    spread &= ~solution.reentrant
     if spread.sum() < 8:
         return None
     duration_ms, potential_mv = np.full_like(lat_ms, np.nan), np.zeros((BEAT_COUNT, 0, PROBE_COUNT))

@@ -41,9 +41,11 @@ class Measurement:
     duration_ms: np.ndarray
 
 
-def random_protocol(rng: np.random.Generator) -> Protocol:
+def random_protocol(rng: np.random.Generator, recovery_simulated: bool) -> Protocol:
     beats = int(rng.choice(10, p=[0.1, 0.12, 0.22, 0.14, 0.24, 0.06, 0.04, 0.03, 0.02, 0.03])) + 1
-    kind = rng.choice(["sock", "catheter", "waveforms"], p=[0.42, 0.35, 0.23])
+    kind = rng.choice(
+        ["sock", "catheter", "waveforms"], p=[0.24, 0.16, 0.6] if recovery_simulated else [0.52, 0.41, 0.07]
+    )
     scar = str(rng.choice(["tagged", "blank", "omitted"], p=[0.72, 0.14, 0.14]))
     if kind == "waveforms":
         layers = VOLUME if rng.random() < 0.8 else SURFACES[: rng.integers(1, 4)]
@@ -64,7 +66,7 @@ def random_protocol(rng: np.random.Generator) -> Protocol:
         displacement_mm=rng.uniform(0.5, 2) * (rng.random() < 0.2),
         timed_from_stimulus=rng.random() < (0.75 if sock else 0.35),
         scar=scar,
-        recovery=rng.random() < 0.2,
+        recovery=rng.random() < 0.4,
     )
 
 

@@ -8,8 +8,7 @@ from cardiotwin.anatomy import Heart
 from cardiotwin.anatomy.coordinates import fibre_directions, helix_radians, local_frames, unit
 from cardiotwin.cohort.fields import log_uniform, smooth_field
 from pde_sim import Tissue
-
-HEALTHY_THRESHOLD, UNEXCITABLE_THRESHOLD = 0.15, 0.5
+from pde_sim.cell import HEALTHY_THRESHOLD, UNEXCITABLE_THRESHOLD
 
 
 @dataclass(frozen=True)
@@ -40,19 +39,19 @@ def random_tissue(rng: np.random.Generator, heart: Heart, points_mm: np.ndarray)
     border = np.clip(1 - outside_mm / rng.uniform(3, 11), 0, 1)
     border = border if rng.random() < 0.6 else (border > 0.3) * 1.0
     along = along * (1 - rng.uniform(0.15, 0.6) * border)
-    threshold = HEALTHY_THRESHOLD + border * (rng.uniform(0, 0.06) if rng.random() < 0.35 else 0)
+    threshold = HEALTHY_THRESHOLD + border * (rng.uniform(0, 0.09) if rng.random() < 0.5 else 0)
     # Some scars insulate; others are unexcitable but still drain current from their border.
-    drains = rng.random() < 0.5
+    drains = rng.random() < 0.6
     if drains:
         threshold = np.where(scar, UNEXCITABLE_THRESHOLD, threshold)
         along = np.where(scar, along * rng.uniform(0.25, 1), along)
 
     log_duration = (
         rng.normal(0, 0.12)
-        + rng.uniform(0, 0.14) * smooth_field(rng, points_mm, log_uniform(rng, 15, 40))
+        + rng.uniform(0, 0.2) * smooth_field(rng, points_mm, log_uniform(rng, 15, 40))
         + rng.normal(-0.04, 0.08) * (anatomy.depth[voxel] - 0.5)
         + rng.normal(0, 0.1) * (anatomy.height[voxel] - 0.5)
-        + rng.normal(0, 0.1) * border
+        + rng.normal(0, 0.15) * border
     )
     tissue = Tissue(
         along_m_s=along,

@@ -1,6 +1,7 @@
 """Episodic training that resumes from checkpoints. Episode n depends on the seed and n alone."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -71,7 +72,7 @@ def train(task: Task, model: nn.Module, recipe: Recipe, folder: Path, workers: i
                 _save(folder / CHECKPOINT, model, optimisers, recipe, done)
                 due = done == recipe.steps or done % max(recipe.steps // VALIDATIONS, 500) < CHECKPOINT_EVERY
                 scores = task.validate(model) if due else {}
-                entry = {"step": done, "loss": float(np.mean(losses))} | scores
+                entry = {"step": done, "loss": float(np.nanmean(losses))} | scores
                 with (folder / "log.jsonl").open("a") as log:
                     print(json.dumps({name: round(value, 4) for name, value in entry.items()}), file=log)
                 progress.set_postfix(loss=entry["loss"])
@@ -95,8 +96,9 @@ def _gradient(task: Task, model: nn.Module, recipe: Recipe, episode: int) -> tup
     loss = task.loss(model, rng)
     parts = torch.autograd.grad(loss, list(model.parameters()), allow_unused=True, materialize_grads=True)
     gradient = torch.cat([part.ravel() for part in parts])
-    if not gradient.isfinite().all():
-        raise FloatingPointError(f"episode {episode} has no finite gradient")
+    if not gradient.isfinite().all():  # stopping would not help: a resumed run meets the same episode
+        warnings.warn(f"episode {episode} has no finite gradient and is skipped", stacklevel=1)
+        gradient = torch.zeros_like(gradient)
     return loss.item(), (gradient / (gradient.norm() / recipe.largest_gradient).clamp(min=1)).cpu().numpy()
 
 

@@ -40,7 +40,8 @@ GROUPS = (
     Group(LATENCY, 1, None, 0.4),
     Group(LATENCY, 12, None, 0.06),
 )
-TIMING_SCALES = (0.6, 0.3, 0.3, 0.3)
+TIMING_SCALES = (0.3, 0.3, 0.3, 0.3, 0.3, 0.2)
+BEAT_REGIONS = 24  # for the smooth error of a single beat
 
 
 def region_bumps(region_distance: Tensor, count: int) -> Tensor:
@@ -60,7 +61,7 @@ class Basis:
         shapes = {count: region_bumps(distance, count) for count in {group.regions for group in GROUPS}}
         shapes = {count: bumps / bumps.norm(dim=1, keepdim=True) for count, bumps in shapes.items()}
         columns = [shapes[g.regions] * features[g.feature][:, None] if g.feature else shapes[g.regions] for g in GROUPS]
-        self.functions = torch.cat(columns, dim=1)
+        self.functions, self.beat_bumps = torch.cat(columns, dim=1), shapes[BEAT_REGIONS]
         self.footprints = (self.functions.square() / (self.functions.square().sum(0) + 1e-6)).T  # (function, node)
         counts = [sum(group.regions for group in GROUPS if group.field == field) for field in range(FIELD_COUNT)]
         self.sizes = [*counts, TIMING_COUNT]

@@ -60,6 +60,10 @@ class Points:
         shares = (self.weights[..., None] * amounts[:, None]).flatten(0, 1)
         return amounts.new_zeros(shape[0] * shape[1], amounts.shape[1]).index_add_(0, slots, shares).view(*shape, -1)
 
+    def gather(self, amounts: Tensor, node_count: int) -> Tensor:
+        """The transpose of `read`: (point, channel) to (node, channel)."""
+        return self.spread(amounts, self.nodes.new_zeros(len(self)), (node_count, 1))[:, 0]
+
     def columns(self, node_count: int) -> Tensor:
         """(node, point) weights."""
         return self.weights.new_zeros(node_count, len(self)).scatter_add_(0, self.nodes.T, self.weights.T)

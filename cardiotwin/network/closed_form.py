@@ -1,6 +1,6 @@
 """The closed-form step: a robust Bayesian linear solve for what the network left unexplained.
 
-About the current tissue, arrival times are linear in the coefficients of `basis.py` and in an offset per recording.
+About the current tissue, arrival times are linear in the coefficients of `basis.py` and in each beat's own effects.
 Each call linearises again, so successive calls are Gauss-Newton steps. Times are in units of the clock's tau.
 """
 
@@ -9,26 +9,35 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from cardiotwin.network.basis import GROUPS, TIMING_SCALES, Basis
+from cardiotwin.network.basis import BEAT_REGIONS, GROUPS, TIMING_SCALES, Basis
+from cardiotwin.network.beat_effects import BeatEffects
 from cardiotwin.network.clock import EDGE_FIELDS, FAINTEST, Clock, travel
 from cardiotwin.network.evidence import Evidence
-from cardiotwin.network.fronts import DELAY, LATENCY, LOG_TAU_MS, Conduction, warp_terms
+from cardiotwin.network.fronts import DELAY, LATENCY, LOG_TAU_MS, TIMING_COUNT, Conduction, warp_terms
 
 DRAW_COUNT = 24
 TAIL_DEGREES = 3.0  # of the Student-t noise, which gross errors then barely move
 PRIOR_TRUST = 6.0  # pseudo-observations that hold a group's scale at its trained value
+WIDENING_RANGE = (0.2, 3.0)  # of the tissue's prior variance; wider, and the steps leave the linear range
 FREE_OFFSET = 30.0
+BEAT_SCALES = (0.012, 0.12)  # of a beat's own pace, and of its smooth error
 
 
 @dataclass(frozen=True)
 class Fit:
     log_tau: Tensor  # a first guess, about which the timing's prior is centred
     zero_ms: Tensor  # (beat,) likewise for the stimulus time on each recording's clock
-    offsets: Tensor  # (beat,)
+    beat_shifts: Tensor  # (row,) what each beat's own effects add
     coefficients: Tensor
     widening: Tensor  # (group,) of the prior's variance, as this patient's data ask
-    misfit: Tensor
+    beat_widening: Tensor  # (2,) likewise for BEAT_SCALES
+    misfit: Tensor  # typical residual
     root: Tensor  # (coefficient, coefficient): its product with its transpose is the posterior's covariance
+
+    @property
+    def roughness(self) -> Tensor:
+        """(3,) for the network: how noisy the points are, and how much the beats differ."""
+        return torch.cat([self.misfit.log()[None] + 1.5, self.beat_widening.log()])
 
     def apply(self, basis: Basis, prior: Conduction) -> Conduction:
         change, timing = basis.expand(self.coefficients)
@@ -42,6 +51,7 @@ class Comparison:
     clock: Clock
     waves: Tensor  # (node, beat)
     travel: Tensor  # (point,)
+    blurs: Tensor  # (point, BLUR_COUNT)
     arrival: Tensor  # (point,)
     residual: Tensor  # (point,)
 
@@ -51,7 +61,8 @@ def compare(clock: Clock, conduction: Conduction, evidence: Evidence, zero_ms: T
     point_travel = travel(evidence.points.read_own(fronts.waves, evidence.beat))
     expected = conduction.arrival(point_travel, evidence.points.read_own(fronts.lag, evidence.beat))
     measured = (evidence.lat_ms - zero_ms[evidence.beat]) / conduction.tau_ms
-    return Comparison(clock, fronts.waves, point_travel, expected, measured - expected.clamp(min=0))
+    blurs = torch.stack([evidence.points.read_own(blur, evidence.beat) for blur in fronts.blurs.unbind(-1)], dim=1)
+    return Comparison(clock, fronts.waves, point_travel, blurs, expected, measured - expected.clamp(min=0))
 
 
 class ClosedFormStep(nn.Module):
@@ -64,6 +75,7 @@ class ClosedFormStep(nn.Module):
         self.gain_exponents = nn.Parameter(torch.tensor([group.regions / 160 for group in GROUPS]))
         # share of the misfit that is noise; least noise; error common to a patch; offset of a timed beat
         self.log_noise = nn.Parameter(torch.tensor([1.0, 0.1, 0.15, 0.15]).log())
+        self.log_beat_scales = nn.Parameter(torch.tensor(BEAT_SCALES).log())
         size = sum(group.regions for group in GROUPS) + len(TIMING_SCALES)
         self.register_buffer("draws", torch.randn(size, DRAW_COUNT, generator=torch.Generator().manual_seed(0)))
 
@@ -78,7 +90,9 @@ class ClosedFormStep(nn.Module):
         nothing, one = self.draws.new_zeros(0), self.draws.new_ones(())
         root = self.log_scales.detach()[basis.group].exp().diag() / 2
         widening = torch.ones_like(self.log_scales)
-        return Fit(LOG_TAU_MS * one, nothing, nothing, self.draws.new_zeros(basis.size), widening, one, root)
+        return Fit(
+            LOG_TAU_MS * one, nothing, nothing, self.draws.new_zeros(basis.size), widening, one.expand(2), one, root
+        )
 
     @torch.no_grad()
     def first_guess(self, clock: Clock, basis: Basis, evidence: Evidence) -> Fit:
@@ -90,56 +104,80 @@ class ClosedFormStep(nn.Module):
         fit = self.without_evidence(basis)
         tau_ms = (spreads[0] + 0.1 * fit.log_tau.exp()) / (spreads[1] + 0.1)
         zero_ms = evidence.beat_medians(times - tau_ms * travels) * ~evidence.timed_from_stimulus
-        return replace(fit, log_tau=tau_ms.log(), zero_ms=zero_ms, offsets=torch.zeros_like(zero_ms))
+        return replace(fit, log_tau=tau_ms.log(), zero_ms=zero_ms, beat_shifts=times.new_zeros(len(evidence.row_beat)))
 
     def forward(
         self, basis: Basis, evidence: Evidence, seen: Comparison, log_gain: Tensor, fit: Fit
     ) -> tuple[Fit, Comparison]:
         """One step from `fit`, under which the recordings compare as `seen`; and what it should leave of them."""
-        residual = seen.residual - fit.offsets[evidence.beat]
+        residual = seen.residual - fit.beat_shifts[evidence.row]
         misfit = 1.5 * residual.detach().abs().median() + 0.02
         share, least, common, offset_scale = self.log_noise.exp()
         # A fit to few points leaves small residuals whatever the noise, so their size counts for less.
         noise = (share * misfit) ** 2 + least**2 * (1 + 100 / len(residual))
         weight = (TAIL_DEGREES + 1) / (TAIL_DEGREES * noise + residual.detach() ** 2)
         total = evidence.sum_rows(weight)
-        row_residual = evidence.sum_rows(weight * residual) / total
+        row_residual = evidence.sum_rows(weight * seen.residual) / total
         row_precision = 1 / (1 / total + common**2)
-        scales = self.prior_scales(basis, log_gain)
-        offset_scales = torch.where(evidence.timed_from_stimulus, offset_scale, FREE_OFFSET)
-        # Offsets come first, so that the rest of the factor does not depend on the order of the recordings.
-        all_scales = torch.cat([offset_scales, scales * fit.widening[basis.group].sqrt()])
-        start, beats = torch.cat([fit.offsets, fit.coefficients]), evidence.beat_count
-
+        scales = self.prior_scales(basis, log_gain) * fit.widening[basis.group].sqrt()
         with torch.no_grad():
             jacobian = _jacobian(basis, evidence, seen, weight / total[evidence.row])
-            whitened = jacobian * all_scales * row_precision.sqrt()[:, None]
-            identity = torch.eye(len(start), device=start.device)
-            factor = torch.linalg.cholesky((whitened.T @ whitened).double() * (1 + 1e-5 * identity) + identity).float()
-            root = all_scales[:, None] * torch.linalg.solve_triangular(factor, identity, upper=False).T
+        pace_scale, smooth_scale = self.log_beat_scales.exp() * fit.beat_widening.sqrt()
+        shapes = [
+            torch.where(evidence.timed_from_stimulus, offset_scale, FREE_OFFSET)[evidence.row_beat, None],
+            pace_scale * jacobian[:, -TIMING_COUNT, None],
+            smooth_scale * (evidence.patches.T @ basis.beat_bumps)[evidence.row_patch],
+        ]
+        beats = BeatEffects(evidence, torch.cat(shapes, dim=1), row_precision)
+
+        with torch.no_grad():
+            absorbed, remaining = beats.explain(jacobian * scales)
+            whitened = torch.cat([remaining * row_precision.sqrt()[:, None], absorbed.flatten(0, 1)])
+            identity = torch.eye(basis.size, device=scales.device)
+            factor = torch.linalg.cholesky((whitened.T @ whitened) * (1 + 1e-5 * identity) + identity)
+            white_root = torch.linalg.solve_triangular(factor, identity, upper=False).T
+            root = scales[:, None] * white_root
+
+        def unexplained(estimate: Tensor) -> tuple[Tensor, Tensor]:
+            return beats.explain((row_residual - jacobian @ (estimate - fit.coefficients))[:, None])
 
         def improve(estimate: Tensor) -> Tensor:
-            left = row_residual - jacobian @ (estimate - start)
-            return estimate + root @ (root.T @ (jacobian.T @ (row_precision * left) - estimate / all_scales**2))
+            pull = jacobian.T @ (row_precision * unexplained(estimate)[1][:, 0]) - estimate / scales**2
+            return estimate + root @ (root.T @ pull)
 
         # The second pass changes only rounding, but its gradient is that of the exact solution.
-        solution = improve(improve(start).detach())
+        solution = improve(improve(fit.coefficients).detach())
         with torch.no_grad():
-            # MacKay's (1992) update: a group's variance is its squared size per well-determined coefficient.
-            determined = 1 - (root.square().sum(1) / all_scales**2)[beats:]
-            size, count = (
-                torch.full_like(fit.widening, PRIOR_TRUST).index_add(0, basis.group, values)
-                for values in ((solution[beats:] / scales) ** 2, determined)
+            effects, row_left = unexplained(solution)
+            variances = beats.covariance.diagonal(dim1=1, dim2=2).float() + (absorbed @ white_root).square().sum(-1)
+            effect_kinds = torch.tensor([0] + [1] * BEAT_REGIONS, device=scales.device).repeat(evidence.beat_count)
+            widening = _widened(fit.widening, basis.group, solution / scales, white_root.square().sum(1))
+            fitted = replace(
+                fit,
+                beat_shifts=row_residual - jacobian @ (solution - fit.coefficients) - row_left[:, 0],
+                # One coefficient says nothing of its own prior.
+                widening=torch.where(basis.group.bincount() > 1, widening.clamp(*WIDENING_RANGE), 1),
+                beat_widening=_widened(
+                    fit.beat_widening, effect_kinds, effects[:, 1:].ravel(), variances[:, 1:].ravel()
+                ),
+                misfit=misfit,
+                root=root,
             )
-            left = residual - (jacobian @ (solution - start))[evidence.row]
-        fitted = Fit(
-            fit.log_tau, fit.zero_ms, solution[:beats], solution[beats:], size / count, misfit, root[beats:, beats:]
-        )
-        return fitted, replace(seen, residual=left)
+            left = seen.residual - (row_residual - row_left[:, 0])[evidence.row]
+        return replace(fitted, coefficients=solution), replace(seen, residual=left)
+
+
+def _widened(widening: Tensor, group: Tensor, means: Tensor, variances: Tensor) -> Tensor:
+    """MacKay's (1992) update: a group's variance is its squared size per well-determined coefficient.
+
+    `means` and `variances` are the posterior's, in units of the present prior.
+    """
+    trust = torch.full_like(widening, PRIOR_TRUST)
+    return trust.index_add(0, group, widening[group] * means**2) / trust.index_add(0, group, 1 - variances)
 
 
 def _jacobian(basis: Basis, evidence: Evidence, seen: Comparison, share: Tensor) -> Tensor:
-    """(row, offset and coefficient), by one adjoint solve per patch and per site."""
+    """(row, coefficient), by one adjoint solve per patch and per site."""
     sources = evidence.sites.points.columns(len(seen.waves))
     receivers = torch.cat([evidence.patches, sources], dim=1)
     adjoints, arriving = seen.clock.solver.solve(receivers), receivers.T @ seen.waves
@@ -151,10 +189,9 @@ def _jacobian(basis: Basis, evidence: Evidence, seen: Comparison, share: Tensor)
         block = torch.cat([by_node[field].T @ basis.by_field[field] for field in range(EDGE_FIELDS)], dim=1)
         block /= arriving[chosen, beat, None] + FAINTEST
         blocks.append(block[:-1] - block[-1])  # time counts from the site
-    timing = torch.cat([seen.arrival[:, None], warp_terms(seen.travel)], dim=1)
+    timing = torch.cat([seen.arrival[:, None], warp_terms(seen.travel), seen.blurs], dim=1)
     return torch.cat(
         [
-            nn.functional.one_hot(evidence.row_beat, evidence.beat_count),
             torch.cat(blocks),
             (evidence.patches.T @ basis.by_field[DELAY])[evidence.row_patch],
             (sources.T @ basis.by_field[LATENCY])[evidence.row_beat],

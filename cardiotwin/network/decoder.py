@@ -66,7 +66,14 @@ class Decoder(nn.Module):
         )
         heads = Head(*self.site_head.parameters()), Head(*self.front_head.parameters())
         conduction = Conduction(fields, fields.new_zeros(TIMING_COUNT), code, *heads)
-        return Tissue(conduction, scar_logit, scar_logit + silent, 2 * gain.tanh(), 0.1 * duration, 0.3 * speed)
+        return Tissue(
+            conduction,
+            scar_logit,
+            scar_logit + silent,
+            2 * gain.tanh(),
+            0.2 * duration.clamp(-3, 3).sinh(),
+            0.3 * speed,
+        )
 
     def waveforms(self, code: Tensor) -> Tensor:
         """(point, knot) action potentials, from the ODE-GRU run in each point's own phase."""

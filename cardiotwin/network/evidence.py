@@ -59,6 +59,7 @@ class Evidence:
         # A row is one patch in one beat.
         keys, row = np.unique(beat[timed] * MAX_PATCHES + patch, return_inverse=True)
         self.row, self.row_beat, self.row_patch = tensor(row), tensor(keys // MAX_PATCHES), tensor(keys % MAX_PATCHES)
+        self.rows_per_beat: list[int] = np.bincount(keys // MAX_PATCHES, minlength=len(supports)).tolist()
 
     def sum_rows(self, values: Tensor) -> Tensor:
         """(point, ...) to (row, ...)."""

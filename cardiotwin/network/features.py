@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cardiotwin.network.basis import Basis
-from cardiotwin.network.clock import EDGE_FIELDS, Points, travel
+from cardiotwin.network.clock import EDGE_FIELDS, travel
 from cardiotwin.network.closed_form import Comparison, Fit
 from cardiotwin.network.convolution import Stencils
 from cardiotwin.network.evidence import Evidence
@@ -16,7 +16,7 @@ SMOOTHING_STEPS = (0, 1, 3, 8)  # each on top of the last
 TYPICAL_LOG_DURATION = math.log(290.0)
 SUPPORT_FEATURES = 9
 SURVEY_FEATURES = 4 * len(SMOOTHING_STEPS) + 5
-FIT_FEATURES = EDGE_FIELDS + 4
+FIT_FEATURES = EDGE_FIELDS + 6
 
 
 def mean_log_duration(evidence: Evidence) -> Tensor:
@@ -26,14 +26,10 @@ def mean_log_duration(evidence: Evidence) -> Tensor:
 @torch.no_grad()
 def survey_features(stencils: Stencils, evidence: Evidence, node_count: int) -> Tensor:
     """(node, SURVEY_FEATURES): where tissue was found alive or silent and how long it stays excited, at four scales."""
-
-    def on_nodes(points: Points, amounts: Tensor) -> Tensor:
-        return points.spread(amounts, points.nodes.new_zeros(len(points)), (node_count, 1))[:, 0]
-
-    duration = (10 * (evidence.log_duration - mean_log_duration(evidence))).clamp(-6, 6)
+    duration = (8 * (evidence.log_duration - mean_log_duration(evidence))).asinh()
     recovered = duration.isfinite()
-    durations = on_nodes(evidence.points, torch.stack([duration.nan_to_num(), recovered.float()], dim=1))
-    sums = torch.cat([on_nodes(evidence.all_points, evidence.states), durations], dim=1) / evidence.beat_count
+    durations = evidence.points.gather(torch.stack([duration.nan_to_num(), recovered.float()], dim=1), node_count)
+    sums = torch.cat([evidence.all_points.gather(evidence.states, node_count), durations], dim=1) / evidence.beat_count
     features = []
     for steps in SMOOTHING_STEPS:
         for _ in range(steps):
@@ -92,7 +88,7 @@ def fit_features(basis: Basis, fit: Fit, draws: Tensor) -> Tensor:
     change, timing = basis.expand(fit.coefficients)
     doubt = basis.by_field[0] @ (fit.root @ draws)[: basis.sizes[0]]
     doubt = (doubt - doubt.mean(0)).square().mean(1, keepdim=True).log() / 2 + 1.5
-    overall = torch.stack([fit.misfit.log() + 1.5, 2 * (fit.log_tau + timing[0] - LOG_TAU_MS)]).expand(len(change), -1)
+    overall = torch.cat([fit.roughness, 2 * (fit.log_tau + timing[:1] - LOG_TAU_MS)]).expand(len(change), -1)
     return torch.cat(
         [(3 * change[:, :EDGE_FIELDS]).asinh(), (8 * change[:, DELAY, None]).asinh(), doubt, overall], dim=1
     )

@@ -12,7 +12,8 @@ from cardiotwin.network.clock import FIELDS, Clock, Lattice, Sources, travel
 DELAY, LATENCY = FIELDS, FIELDS + 1
 FIELD_COUNT = FIELDS + 2
 WARP_LENGTHS = (1.5, 4.0, 10.0)  # in tau; they bend time as a function of distance travelled
-TIMING_COUNT = 1 + len(WARP_LENGTHS)
+BLUR_COUNT = 2
+TIMING_COUNT = 1 + len(WARP_LENGTHS) + BLUR_COUNT
 CODE_SIZE = 8
 SITE_FEATURES = CODE_SIZE + FIELD_COUNT + 4
 FRONT_FEATURES = CODE_SIZE + SITE_FEATURES + len(WARP_LENGTHS) + 3
@@ -39,13 +40,14 @@ class Head:
 class Fronts:
     waves: Tensor  # (node, site), one at its own site
     lag: Tensor  # (node, site), in tau
+    blurs: Tensor  # (node, site, BLUR_COUNT), which `lag` includes as far as the timing asks
     features: Tensor  # (node, site, FRONT_FEATURES)
 
 
 @dataclass(frozen=True)
 class Conduction:
     fields: Tensor  # (node, FIELD_COUNT)
-    timing: Tensor  # (TIMING_COUNT,): log of tau in ms, then the warps
+    timing: Tensor  # (TIMING_COUNT,): log of tau in ms, then the warps and blurs
     code: Tensor  # (node, CODE_SIZE)
     site_head: Head  # how soon a stimulus launches a front
     front_head: Head  # per node and beat
@@ -67,15 +69,26 @@ class Conduction:
         latency = at_site[:, LATENCY] - launch @ launch.new_tensor([0.2, 0.5]) + 0.3 * self.site_head(site)[:, 0]
         codes = self.code[:, None].expand(-1, len(site), -1), site.expand(len(waves), -1, -1)
         features = torch.cat([*codes, _shape(clock, waves)], dim=-1)
-        return Fronts(waves, self.fields[:, DELAY, None] + latency + 0.3 * self.front_head(features)[..., 0], features)
+        blurs = _blurs(clock, waves)
+        correction = 0.3 * self.front_head(features)[..., 0] + blurs @ self.timing[-BLUR_COUNT:]
+        return Fronts(waves, self.fields[:, DELAY, None] + latency + correction, blurs, features)
 
     def arrival(self, travel_tau: Tensor, lag_tau: Tensor) -> Tensor:
         """Time from the stimulus, in tau."""
-        return travel_tau + lag_tau + warp_terms(travel_tau) @ self.timing[1:]
+        return travel_tau + lag_tau + warp_terms(travel_tau) @ self.timing[1:-BLUR_COUNT]
 
 
 def warp_terms(travel_tau: Tensor) -> Tensor:
     return torch.stack([torch.exp(-travel_tau.clamp(min=0) / length) for length in WARP_LENGTHS], dim=-1)
+
+
+@torch.no_grad()
+def _blurs(clock: Clock, waves: Tensor) -> Tensor:
+    """What smoothing a map once, and twice more, changes. Mapping systems and annotation methods do smooth."""
+    maps = [travel(waves).clamp(max=40)]
+    for _ in range(3):
+        maps.append(clock.solver.solve(clock.drain[:, None] * maps[-1]))
+    return torch.stack([maps[1] - maps[0], maps[3] - maps[1]], dim=-1).clamp(-4, 4)
 
 
 @torch.no_grad()

@@ -19,6 +19,7 @@ from cardiotwin.network.decoder import Decoder, Tissue
 from cardiotwin.network.evidence import Evidence
 from cardiotwin.network.fronts import Head
 from cardiotwin.network.physiology import Physiology
+from cardiotwin.network.recovery import RecoveryFit
 
 WIDTH, EMBEDDING, LATENTS = 48, 16, 32
 ROUNDS = 3
@@ -40,8 +41,9 @@ class Adaptation:
     context: Gaussian  # p(c | S)
     tissues: list[Tissue]  # before any evidence, then after each round
     fit: Fit
-    log_duration: Tensor  # the recordings' median
-    seen: Comparison | None
+    log_duration: Tensor  # (node,) or (); the decoded durations are relative to it
+    time_zero_known: bool = True
+    seen: Comparison | None = None
 
 
 class MetaModel(nn.Module):
@@ -55,6 +57,7 @@ class MetaModel(nn.Module):
         self.context_head = GaussianHead(WIDTH + EMBEDDING, LATENTS)
         self.decoder = Decoder(LATENTS, WIDTH)
         self.closed_form = ClosedFormStep()
+        self.recovery = RecoveryFit()
 
     def context(self, state: Tensor, embedding: Tensor) -> Gaussian:
         return self.context_head(torch.cat([state, embedding], dim=1))
@@ -69,7 +72,7 @@ class MetaModel(nn.Module):
         embedding = state.new_zeros(len(state), EMBEDDING)
         context, fit = self.context(state, embedding), self.closed_form.without_evidence(domain.basis)
         log_duration = state.new_tensor(features.TYPICAL_LOG_DURATION)
-        return Adaptation(state, embedding, context, [self.decode(domain, context.mean)], fit, log_duration, None)
+        return Adaptation(state, embedding, context, [self.decode(domain, context.mean)], fit, log_duration)
 
     def adapt(self, domain: Domain, evidence: Evidence, population: Adaptation) -> Adaptation:
         """Alternates the closed-form step with the network, which sees what that step did and what it left."""
@@ -95,7 +98,10 @@ class MetaModel(nn.Module):
             context = self.context(state, embedding)
             tissues.append(self.decode(domain, context.mean))
         fit, seen = step(fit)
-        return Adaptation(state, embedding, context, tissues, fit, features.mean_log_duration(evidence), seen)
+        log_duration = self.recovery(domain.stencils, evidence, tissues[-1].log_duration)
+        return Adaptation(
+            state, embedding, context, tissues, fit, log_duration, bool(evidence.timed_from_stimulus.any()), seen
+        )
 
     def physiology(self, domain: Domain, adaptation: Adaptation, tissue: Tissue | None = None) -> Physiology:
         """With the last round's tissue, unless another is given."""
@@ -103,7 +109,8 @@ class MetaModel(nn.Module):
         return Physiology(
             fit.apply(domain.basis, tissue.conduction),
             *domain.basis.expand(fit.root @ self.closed_form.draws),
-            misfit=fit.misfit,
+            roughness=fit.roughness,
+            time_zero_known=adaptation.time_zero_known,
             log_duration=adaptation.log_duration + tissue.log_duration,
             spread_head=Head(*self.decoder.spread_head.parameters()),
         )

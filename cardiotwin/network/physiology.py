@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 from cardiotwin.network.clock import Lattice, Points, Sources, travel
 from cardiotwin.network.fronts import DELAY, FRONT_FEATURES, LATENCY, Conduction, Fronts, Head, warp_terms
 
-SPREAD_FEATURES = FRONT_FEATURES + 2
+SPREAD_FEATURES = FRONT_FEATURES + 5
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,8 @@ class Physiology:
     conduction: Conduction
     field_draws: Tensor  # (node, FIELD_COUNT, draw): departures drawn from the closed-form posterior
     timing_draws: Tensor  # (TIMING_COUNT, draw)
-    misfit: Tensor  # (): typical residual of the supports, in tau
+    roughness: Tensor  # (3,), see `Fit.roughness`
+    time_zero_known: bool  # else the interval leaves out each beat's delay from its stimulus
     log_duration: Tensor  # (node,), of ms
     spread_head: Head  # per node and beat: two terms of the interval, and a change of duration
 
@@ -46,7 +47,8 @@ class Pacer:
         heart = self.physiology
         fronts = heart.conduction.fronts(self.clock, sites)
         variance = self._variance(sites, fronts)
-        doubt = torch.stack([variance.log() / 3 + 1, (heart.misfit.log() + 1.5).expand_as(variance)], dim=-1)
+        study = pad(heart.roughness, (0, 1), value=float(heart.time_zero_known)).expand(*variance.shape, -1)
+        doubt = torch.cat([variance[..., None].log() / 3 + 1, study], dim=-1)
         kept, added, stretch = heart.spread_head(torch.cat([fronts.features, doubt], dim=-1)).unbind(-1)
         log_half_width = ((2 * kept + 1).exp() * variance + (2 * added - 2).exp()).log() / 2
         stacked = torch.cat([fronts.waves, fronts.lag, log_half_width, heart.log_duration[:, None] + 0.05 * stretch], 1)
@@ -67,5 +69,9 @@ class Pacer:
         node_travel = travel(waves)
         change = change * node_travel.exp()[..., None] - at_site
         change += heart.field_draws[:, None, DELAY] + sites.points.read(heart.field_draws[:, LATENCY].contiguous())
-        change += torch.cat([node_travel[..., None], warp_terms(node_travel)], dim=-1) @ heart.timing_draws
+        change += (
+            torch.cat([node_travel[..., None], warp_terms(node_travel), fronts.blurs], dim=-1) @ heart.timing_draws
+        )
+        if not heart.time_zero_known:
+            change -= change[::8].median(0).values
         return change.square().mean(-1).clamp(1e-4, 100)

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-REST_MV, AMPLITUDE_MV = -80.0, 100.0
+from pde_sim.cell import ACTIVATED, AMPLITUDE_MV, REST_MV
+
 UPSTROKE_TAU = 3.0  # length of the phases from -1 to 0 and from 0 to 1
 KNOTS = (
     -1,
@@ -43,7 +44,7 @@ def generic_shape() -> Tensor:
 def tabulate(at_knots: Tensor) -> Tensor:
     """(..., knot) to (..., phase) at even steps, pinned to rest at both ends and to -30 mV at activation."""
     knots = at_knots.new_tensor(KNOTS)
-    pinned = torch.where(knots == 0, 0.5, at_knots) * ((knots > KNOTS[0]) & (knots < KNOTS[-1]))
+    pinned = torch.where(knots == 0, ACTIVATED, at_knots) * ((knots > KNOTS[0]) & (knots < KNOTS[-1]))
     hats = np.array([np.interp(TABLE_PHASES, KNOTS, row) for row in np.eye(len(KNOTS))])
     return pinned @ at_knots.new_tensor(hats)
 

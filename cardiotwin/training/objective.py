@@ -26,7 +26,7 @@ CONTEXT_KL_WEIGHT, BOUND_KL_WEIGHT = 0.1, 1e-4
 WEIGHTS = {
     "time": 1.0,
     "interval": 1.0,
-    "duration": 5.0,
+    "duration": 10.0,
     "scar": 4.0,
     "silent": 0.5,
     "speed": 0.5,
@@ -69,9 +69,10 @@ class Objective:
         beats = Pacer(self.domain.lattice, self.model.physiology(self.domain, adaptation))(self.sites, self.points)
         assert beats.half_width_ms is not None
         active = self.lat_ms.isfinite()
-        error_ms = beats.lat_ms[active] - self.lat_ms[active]
-        if adaptation.seen is not None and not self.evidence.timed_from_stimulus.any():
-            error_ms = error_ms - error_ms.median().detach()
+        error_ms = beats.lat_ms - self.lat_ms
+        error_ms = (error_ms if adaptation.time_zero_known else error_ms - error_ms.detach().nanmedian(0).values)[
+            active
+        ]
         stretch = self.episode.stretch
         return (
             error_ms / stretch,
@@ -87,7 +88,7 @@ class Objective:
             # Concave, so that a study which says little does not outweigh those that say much.
             "time": 2 * torch.log1p(_absolute(error_ms / TIME_SCALE_MS, 0.2)),
             "interval": torch.maximum(INTERVAL_LEVEL * excess, (INTERVAL_LEVEL - 1) * excess).mean(),
-            "duration": _absolute(duration_error, 0.01),
+            "duration": self._duration_loss(duration_error),
         }
 
     def tissue_terms(self) -> dict[str, Tensor]:
@@ -124,7 +125,7 @@ class Objective:
         error_ms = (beat.lat_ms - self.lat_ms[:, :1])[self.lat_ms[:, :1].isfinite()] / self.episode.stretch
         log_likelihood = (
             -_absolute(error_ms / TIME_SCALE_MS, 0.2)
-            - WEIGHTS["duration"] * _absolute(_log_ratio(beat.duration_ms, self.duration_ms[:, :1]), 0.01)
+            - WEIGHTS["duration"] * self._duration_loss(_log_ratio(beat.duration_ms, self.duration_ms[:, :1]))
             - self._potential_misfit(tissue)
         )
         return negative_elbo(log_likelihood, posterior, adapted.context, CONTEXT_KL_WEIGHT, BOUND_KL_WEIGHT)
@@ -145,6 +146,10 @@ class Objective:
         rows = torch.arange(len(table), device=self.device)
         forecast_mv = waveform.potential_mv(table, rows, since_ms, duration_ms, math.exp(LOG_TAU_MS))
         return ((forecast_mv - measured_mv[:, recovered]) / 4).square().mean()
+
+    def _duration_loss(self, log_errors: Tensor) -> Tensor:
+        """Where no recovery was recorded, most of the error cannot be helped and would only add noise."""
+        return _absolute(log_errors, 0.03) * (1.0 if self.evidence.log_duration.isfinite().any() else 0.1)
 
     def scar_logits(self, tissue: Tissue) -> Tensor:
         return self.points.read(tissue.scar_logit[:, None])[:, 0]

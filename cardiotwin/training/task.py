@@ -31,7 +31,8 @@ class HeartTask:
 
     def loss(self, model: MetaModel, rng: np.random.Generator) -> Tensor:
         patient = load_patient(self.cohort.training[rng.integers(len(self.cohort.training))])
-        return Objective(model, make_episode(rng, patient, random_protocol(rng), augment=True)).loss(rng)
+        protocol = random_protocol(rng, recovery_simulated=patient.potential_mv.size > 0)
+        return Objective(model, make_episode(rng, patient, protocol, augment=True)).loss(rng)
 
     def validate(self, model: MetaModel) -> dict[str, float]:
         patients = self.cohort.validation[: self.validation_patients]

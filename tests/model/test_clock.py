@@ -80,4 +80,4 @@ def test_the_closed_form_jacobian_matches_finite_differences(patient):
     for block in torch.eye(len(domain.basis.sizes)):  # each field in turn, then the timing
         step = 0.02 * torch.randn(domain.basis.size) * block.repeat_interleave(torch.tensor(domain.basis.sizes))
         measured = (run(step)[1] - run(-step)[1]) / 2
-        assert (jacobian[:, 2:] @ step - measured).norm() <= 0.15 * measured.norm() + 1e-6
+        assert (jacobian @ step - measured).norm() <= 0.15 * measured.norm() + 1e-6

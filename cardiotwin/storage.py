@@ -15,6 +15,10 @@ FILES = "summary.json", "tissue.vtu", "forecaster.npz", "study.npz", "report.htm
 SUMMARY, TISSUE, FORECASTER, STUDY, REPORT = FILES
 
 
+def twin_files(folder: Path) -> list[Path]:
+    return [folder / name for name in FILES]
+
+
 def check_twin_folder(folder: Path) -> None:
     """Refuses, before any work, a folder that `save_twin` would not replace."""
     check_output_folder(folder, FORECASTER)

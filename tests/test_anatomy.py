@@ -103,6 +103,9 @@ def test_what_is_no_ventricle_is_refused():
         build_wall(np.array(sheet.points, float), sheet.regular_faces)
     with pytest.raises(InputError, match="no cavity"):
         build_wall(*traced(lambda p: level(p, INNER)), surface="wall")
+    points, triangles = cup_surface()
+    with pytest.raises(InputError, match="apart from its main piece"):
+        build_wall(np.vstack([points, points * 0.8 + [80, 0, 0]]), np.vstack([triangles, triangles + len(points)]))
     with pytest.raises(InputError, match="wall_mm"):
         build_wall(*traced(lambda p: level(p, INNER)), wall_mm=500)
 

@@ -15,6 +15,7 @@ from cardiotwin.errors import InputError
 
 MUSCLE_FROM = 0.2  # share of a voxel; low, so that a thin right ventricle has no holes
 MIN_CAVITY_SHARE = 0.08  # of the muscle's volume
+MAX_MISSED_SHARE = 0.08  # of the mesh; results there would be copied from muscle far away
 DEFAULT_WALL_PER_RADIUS = 0.25  # 10 mm in an adult human heart
 
 
@@ -62,6 +63,18 @@ def build_wall(
     points_mm: np.ndarray, triangles: np.ndarray, surface: str | None = None, wall_mm: float | None = None
 ) -> Wall:
     """`surface` says what the triangles bound; without it, a surface whose inside surrounds a cavity is a wall."""
+    wall = _muscle(points_mm, triangles, surface, wall_mm)
+    sample_mm = points_mm[triangles[:: len(triangles) // 2000 + 1]].mean(axis=1)
+    gaps = np.linalg.norm(wall.voxels[wall.nearest_voxel(sample_mm)] - wall.grid.to_voxels(sample_mm), axis=1)
+    if (missed := np.mean(gaps > 3)) > MAX_MISSED_SHARE:
+        raise InputError(
+            f"{missed:.0%} of the mesh is apart from its main piece, too thin, or too open to be a wall. "
+            "Give the ventricles alone, as one closed wall or one single surface."
+        )
+    return wall
+
+
+def _muscle(points_mm: np.ndarray, triangles: np.ndarray, surface: str | None, wall_mm: float | None) -> Wall:
     grid = fit_grid(points_mm, triangles)
     if surface in (None, "wall"):
         wall = Wall(grid, _pool(fill(grid.halved(), points_mm, triangles)), "wall", 0.0)
@@ -83,9 +96,7 @@ def largest_piece(mask: np.ndarray) -> np.ndarray:
 
 def _pool(fine: np.ndarray) -> np.ndarray:
     """Share of muscle in each voxel, from the halved grid."""
-    fraction: np.ndarray = np.mean(
-        [fine[i::2, j::2, k::2] for i, j, k in np.ndindex(2, 2, 2)], axis=0, dtype=np.float32
-    )
+    fraction = np.array([fine[i::2, j::2, k::2] for i, j, k in np.ndindex(2, 2, 2)], np.float32).mean(axis=0)
     return fraction * largest_piece(fraction >= MUSCLE_FROM)
 
 

@@ -3,13 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cardiotwin.cli.arguments import count, seed
+from cardiotwin.cli.arguments import count, whole
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the cohort's folder")
     parser.add_argument("--patients", type=count, default=200, metavar="N", help="size of the cohort (default 200)")
-    parser.add_argument("--seed", type=seed, default=0, metavar="N", help="default 0")
+    parser.add_argument("--seed", type=whole, default=0, metavar="N", help="default 0")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--workers", type=count, metavar="N", help="local processes (default: one per core)")
     where.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")

@@ -15,13 +15,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from cardiotwin.errors import InputError
     from cardiotwin.files import check_beats_path, read_sites
-    from cardiotwin.storage import FILES, load_twin
+    from cardiotwin.storage import load_twin, twin_files
 
-    check_beats_path(options.out)
-    if options.out.resolve() in [(options.twin / name).resolve() for name in FILES]:
-        raise InputError(f"{options.out}: is part of the twin. Give another name.")
+    check_beats_path(options.out, inputs=twin_files(options.twin))
     twin = load_twin(options.twin)
     sites = read_sites(options.sites, twin.mesh)
     for note in twin.write_forecast(sites, options.out, frame_ms=options.frame_ms, lat_only=options.lat_only):

@@ -5,7 +5,8 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from cardiotwin.cli.arguments import count, seed
+from cardiotwin.cli.arguments import count, whole
+from cardiotwin.errors import InputError
 
 
 def _positive(text: str) -> float:
@@ -49,7 +50,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--duration-ms", type=_positive, metavar="T", help="default: until the tissue has recovered")
     add("--frame-ms", type=_positive, default=5.0, metavar="T", help="time between frames (default 5)")
     add("--lat-only", action="store_true", help="no movies, and stop when activation has ended")
-    add("--refine", type=seed, metavar="N", help="halve the elements N times (default: as the speeds require)")
+    add("--refine", type=whole, metavar="N", help="halve the elements N times (default: as the speeds require)")
 
     add = parser.add_mutually_exclusive_group().add_argument
     add("--velocity", type=_speeds, metavar="ALONG,ACROSS", help="in m/s (default: the mesh's array, or 0.6,0.3)")
@@ -67,10 +68,20 @@ def run(options: Namespace) -> None:
     from cardiotwin.files import check_beats_path, read_mesh, read_sites
     from cardiotwin.simulation import Protocol, simulate, tissue_of
 
-    check_beats_path(options.out)
-    mesh = read_mesh(options.mesh or options.twin / "tissue.vtu", options.unit, options.regions)
+    if options.twin:
+        from cardiotwin.simulation.twin import volume_of
+        from cardiotwin.storage import load_twin, twin_files
+
+        if options.unit or options.regions:
+            raise InputError(f"{options.twin}: a twin has its own unit and regions. Leave --unit and --regions out.")
+        check_beats_path(options.out, inputs=twin_files(options.twin))
+        twin = load_twin(options.twin)
+        mesh, volume = twin.mesh, volume_of(twin)
+    else:
+        check_beats_path(options.out, inputs=[options.mesh])
+        mesh = volume = read_mesh(options.mesh, options.unit, options.regions)
     sites = read_sites(options.sites, mesh)
-    tissue, tissue_notes = tissue_of(mesh, options.velocity, options.anisotropy)
+    tissue, tissue_notes = tissue_of(volume, options.velocity, options.anisotropy)
     outcome = simulate(
         mesh,
         tissue,
@@ -80,6 +91,7 @@ def run(options: Namespace) -> None:
         duration_ms=options.duration_ms,
         frame_ms=None if options.lat_only else options.frame_ms,
         refinements=options.refine,
+        volume=volume,
     )
     for note in (*mesh.notes, *tissue_notes, *outcome.notes):
         print(note)

@@ -3,14 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cardiotwin.cli.arguments import count, seed
+from cardiotwin.cli.arguments import count, whole
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--cohort", type=Path, required=True, metavar="DIR", help="made by `cardiotwin cohort`")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the checkpoint, log and model")
     parser.add_argument("--steps", type=count, default=3000, metavar="N", help="of four episodes each (default 3000)")
-    parser.add_argument("--seed", type=seed, default=0, metavar="N", help="default 0")
+    parser.add_argument("--seed", type=whole, default=0, metavar="N", help="default 0")
     parser.add_argument("--start-from", type=Path, metavar="MODEL", help="a model to train further")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default cpu")
     parser.add_argument("--workers", type=count, metavar="N", help="CPU processes (default: one per core, up to 4)")

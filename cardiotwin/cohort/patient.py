@@ -1,5 +1,6 @@
 """One virtual patient: a random heart and tissue, and the solver's beats at a sample of its points."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from cardiotwin.anatomy import Attachment, Graph, Heart, build_heart
 from cardiotwin.anatomy.wall import Wall
 from cardiotwin.cohort.shapes import Shape, random_shape
 from cardiotwin.cohort.tissue import VirtualTissue, random_tissue
+from cardiotwin.errors import InputError
 from pde_sim import Solver, Stimulus
 
 BEAT_COUNT = 16
@@ -68,9 +70,10 @@ def random_patient(seed: int, index: int) -> VirtualPatient:
     """Patient `index` of the cohort `seed`, on a heart of its own."""
     rng = np.random.default_rng([seed, index])
     while True:
-        heart = random_heart(rng)
-        if patient := pace_heart(rng, heart, *_view(rng, heart)):
-            return patient
+        with suppress(InputError):  # a random shape may fall apart
+            heart = random_heart(rng)
+            if patient := pace_heart(rng, heart, *_view(rng, heart)):
+                return patient
 
 
 def pace_heart(

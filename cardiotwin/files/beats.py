@@ -66,9 +66,11 @@ class BeatWriter:
         return per_node(self.mesh, np.asarray(values, "<f4")).tobytes()
 
 
-def check_beats_path(path: str | Path) -> None:
-    """Refuses an output that `write_beats` could not write; cheap enough to call before the work."""
+def check_beats_path(path: str | Path, inputs: Sequence[Path] = ()) -> None:
+    """Refuses an output that `write_beats` could not write, or that is one of the `inputs`, before the work."""
     path = Path(path)
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path}: is an input of this command, and would be lost. Give another name.")
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path}: beats cannot be written in this format. End the name in {', '.join(SUFFIXES)}.")
     check_output_file(path)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cardiotwin.anatomy import Heart
 from cardiotwin.files import Recording
 from cardiotwin.twin.forecasters import DistanceForecaster
 
@@ -13,6 +14,9 @@ TYPICAL_SLOWNESS_MS_MM, TYPICAL_DURATION_MS = 1.8, 290.0
 class DistanceLine:
     model_version = None
     adapts = True
+
+    def __init__(self, heart: Heart) -> None:
+        self.heart = heart
 
     def fit(self, recordings: Sequence[Recording]) -> DistanceForecaster:
         """Least absolute error, with one slope, one latency, and an offset for each unknown time zero."""
@@ -34,6 +38,7 @@ class DistanceLine:
         silent = np.concatenate([r.silent for r in recordings])
         informed = timed | np.isfinite(silent)
         return DistanceForecaster(
+            wall=self.heart.wall,
             slowness_ms_mm=float(slowness),
             latency_ms=float(mean_ms[0] - slowness * mean_mm[0]),
             duration_ms=float(np.median(durations_ms)) if len(durations_ms) else TYPICAL_DURATION_MS,

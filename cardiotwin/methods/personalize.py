@@ -8,15 +8,15 @@ import numpy as np
 
 from cardiotwin.anatomy import Heart, build_heart
 from cardiotwin.anatomy.description import describe, doubts
-from cardiotwin.anatomy.heart import fibres_at
 from cardiotwin.errors import InputError
-from cardiotwin.files import Mesh, Patient, read_patient
+from cardiotwin.files import Patient, read_patient
 from cardiotwin.methods.held_out import interval_widening, mean_error_ms, site_groups
 from cardiotwin.methods.registry import prepare_method
 from cardiotwin.methods.screening import Screened, screen
-from cardiotwin.twin.forecasters import FORECASTERS, Forecaster
+from cardiotwin.twin.forecasters import FORECASTERS
 from cardiotwin.twin.summary import Study, Summary
-from cardiotwin.twin.twin import Twin, on_all_nodes
+from cardiotwin.twin.tissue import tissue_arrays
+from cardiotwin.twin.twin import Twin
 
 
 def personalize(patient: Patient | str | Path, method: str = "meta", model: str | Path | None = None) -> Twin:
@@ -65,21 +65,8 @@ def personalize(patient: Patient | str | Path, method: str = "meta", model: str 
         model_version=fitter.model_version,
         cardiotwin_version=version("cardiotwin"),
     )
-    return Twin(mesh, _tissue(mesh, heart, forecaster), forecaster, summary, _study(heart, screened))
-
-
-def _tissue(mesh: Mesh, heart: Heart, forecaster: Forecaster) -> dict[str, np.ndarray]:
-    points_mm = mesh.points_mm[mesh.modelled]
-    probe, voxel = forecaster.probe(points_mm), heart.wall.nearest_voxel(points_mm)
-    arrays = {
-        "scar_probability": probe.scar_probability,
-        "conduction_velocity": probe.speed_m_s,
-        "action_potential_duration_ms": probe.duration_ms,
-        "wall_depth": heart.coordinates.depth[voxel],
-        "apex_to_base": heart.coordinates.height[voxel],
-        "fibres": fibres_at(heart.coordinates, voxel).T,
-    }
-    return {name: on_all_nodes(mesh, values.astype(np.float32)).T for name, values in arrays.items()}
+    tissue = tissue_arrays(mesh, heart.wall, heart.coordinates, forecaster)
+    return Twin(mesh, tissue, forecaster, summary, _study(heart, screened))
 
 
 def _study(heart: Heart, screened: Screened) -> Study:

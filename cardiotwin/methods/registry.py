@@ -33,7 +33,7 @@ def prepare_method(name: str, heart: Heart, model: Path | None) -> Method:
     if name == "distance":
         from cardiotwin.methods.distance import DistanceLine
 
-        return DistanceLine()
+        return DistanceLine(heart)
     from cardiotwin.methods.meta import Network
 
     return Network(heart, model, adapts=name == "meta")

@@ -26,6 +26,8 @@ class Screened:
 
 
 def screen(method: Method, recordings: Sequence[Recording]) -> Screened:
+    if not 0 < len(recordings) == len({recording.name for recording in recordings}):
+        raise InputError("has no recordings, or two of one name. Give at least one, each with a name of its own.")
     recordings = [_canonical(recording) for recording in recordings]
     faults = {recording.name: fault for recording in recordings if (fault := _own_fault(recording))}
     # An order that depends on the data alone, so that neither names nor the order of rows change the result.

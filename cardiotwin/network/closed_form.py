@@ -20,7 +20,7 @@ TAIL_DEGREES = 3.0  # of the Student-t noise, which gross errors then barely mov
 PRIOR_TRUST = 6.0  # pseudo-observations that hold a group's scale at its trained value
 WIDENING_RANGE = (0.2, 3.0)  # of the tissue's prior variance; wider, and the steps leave the linear range
 FREE_OFFSET = 30.0
-BEAT_SCALES = (0.012, 0.12)  # of a beat's own pace, and of its smooth error
+BEAT_SCALES = (0.15, 0.012, 0.12)  # of a timed beat's own offset, of its pace, and of its smooth error
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class Fit:
     beat_shifts: Tensor  # (row,) what each beat's own effects add
     coefficients: Tensor
     widening: Tensor  # (group,) of the prior's variance, as this patient's data ask
-    beat_widening: Tensor  # (2,) likewise for BEAT_SCALES
+    beat_widening: Tensor  # (3,) likewise for BEAT_SCALES
     misfit: Tensor  # typical residual
     root: Tensor  # (coefficient, coefficient): its product with its transpose is the posterior's covariance
 
     @property
     def roughness(self) -> Tensor:
-        """(3,) for the network: how noisy the points are, and how much the beats differ."""
+        """(4,) for the network: how noisy the points are, and how much the beats differ."""
         return torch.cat([self.misfit.log()[None] + 1.5, self.beat_widening.log()])
 
     def apply(self, basis: Basis, prior: Conduction) -> Conduction:
@@ -73,8 +73,8 @@ class ClosedFormStep(nn.Module):
         self.log_scales = nn.Parameter(torch.tensor([group.scale for group in GROUPS] + [*TIMING_SCALES]).log())
         self.shell_log_scales = nn.Parameter(torch.zeros_like(self.log_scales))  # added where the wall is a guess
         self.gain_exponents = nn.Parameter(torch.tensor([group.regions / 160 for group in GROUPS]))
-        # share of the misfit that is noise; least noise; error common to a patch; offset of a timed beat
-        self.log_noise = nn.Parameter(torch.tensor([1.0, 0.1, 0.15, 0.15]).log())
+        # share of the misfit that is noise; least noise; error common to a patch
+        self.log_noise = nn.Parameter(torch.tensor([1.0, 0.1, 0.15]).log())
         self.log_beat_scales = nn.Parameter(torch.tensor(BEAT_SCALES).log())
         size = sum(group.regions for group in GROUPS) + len(TIMING_SCALES)
         self.register_buffer("draws", torch.randn(size, DRAW_COUNT, generator=torch.Generator().manual_seed(0)))
@@ -91,7 +91,7 @@ class ClosedFormStep(nn.Module):
         root = self.log_scales.detach()[basis.group].exp().diag() / 2
         widening = torch.ones_like(self.log_scales)
         return Fit(
-            LOG_TAU_MS * one, nothing, nothing, self.draws.new_zeros(basis.size), widening, one.expand(2), one, root
+            LOG_TAU_MS * one, nothing, nothing, self.draws.new_zeros(basis.size), widening, one.expand(3), one, root
         )
 
     @torch.no_grad()
@@ -112,7 +112,7 @@ class ClosedFormStep(nn.Module):
         """One step from `fit`, under which the recordings compare as `seen`; and what it should leave of them."""
         residual = seen.residual - fit.beat_shifts[evidence.row]
         misfit = 1.5 * residual.detach().abs().median() + 0.02
-        share, least, common, offset_scale = self.log_noise.exp()
+        share, least, common = self.log_noise.exp()
         # A fit to few points leaves small residuals whatever the noise, so their size counts for less.
         noise = (share * misfit) ** 2 + least**2 * (1 + 100 / len(residual))
         weight = (TAIL_DEGREES + 1) / (TAIL_DEGREES * noise + residual.detach() ** 2)
@@ -122,7 +122,7 @@ class ClosedFormStep(nn.Module):
         scales = self.prior_scales(basis, log_gain) * fit.widening[basis.group].sqrt()
         with torch.no_grad():
             jacobian = _jacobian(basis, evidence, seen, weight / total[evidence.row])
-        pace_scale, smooth_scale = self.log_beat_scales.exp() * fit.beat_widening.sqrt()
+        offset_scale, pace_scale, smooth_scale = self.log_beat_scales.exp() * fit.beat_widening.sqrt()
         shapes = [
             torch.where(evidence.timed_from_stimulus, offset_scale, FREE_OFFSET)[evidence.row_beat, None],
             pace_scale * jacobian[:, -TIMING_COUNT, None],
@@ -150,16 +150,16 @@ class ClosedFormStep(nn.Module):
         with torch.no_grad():
             effects, row_left = unexplained(solution)
             variances = beats.covariance.diagonal(dim1=1, dim2=2).float() + (absorbed @ white_root).square().sum(-1)
-            effect_kinds = torch.tensor([0] + [1] * BEAT_REGIONS, device=scales.device).repeat(evidence.beat_count)
+            # A free time zero says nothing of the timed beats' offsets.
+            effects[~evidence.timed_from_stimulus, 0], variances[~evidence.timed_from_stimulus, 0] = 0, 1
+            kinds = torch.tensor([0, 1] + [2] * BEAT_REGIONS, device=scales.device).repeat(evidence.beat_count)
             widening = _widened(fit.widening, basis.group, solution / scales, white_root.square().sum(1))
             fitted = replace(
                 fit,
                 beat_shifts=row_residual - jacobian @ (solution - fit.coefficients) - row_left[:, 0],
                 # One coefficient says nothing of its own prior.
                 widening=torch.where(basis.group.bincount() > 1, widening.clamp(*WIDENING_RANGE), 1),
-                beat_widening=_widened(
-                    fit.beat_widening, effect_kinds, effects[:, 1:].ravel(), variances[:, 1:].ravel()
-                ),
+                beat_widening=_widened(fit.beat_widening, kinds, effects.ravel(), variances.ravel()),
                 misfit=misfit,
                 root=root,
             )

@@ -16,7 +16,7 @@ SMOOTHING_STEPS = (0, 1, 3, 8)  # each on top of the last
 TYPICAL_LOG_DURATION = math.log(290.0)
 SUPPORT_FEATURES = 9
 SURVEY_FEATURES = 4 * len(SMOOTHING_STEPS) + 5
-FIT_FEATURES = EDGE_FIELDS + 6
+FIT_FEATURES = EDGE_FIELDS + 7
 
 
 def mean_log_duration(evidence: Evidence) -> Tensor:

@@ -9,7 +9,7 @@ from torch.nn.functional import pad, softplus
 from cardiotwin.network.clock import Lattice, Points, Sources, travel
 from cardiotwin.network.fronts import DELAY, FRONT_FEATURES, LATENCY, Conduction, Fronts, Head, warp_terms
 
-SPREAD_FEATURES = FRONT_FEATURES + 5
+SPREAD_FEATURES = FRONT_FEATURES + 6
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Physiology:
     conduction: Conduction
     field_draws: Tensor  # (node, FIELD_COUNT, draw): departures drawn from the closed-form posterior
     timing_draws: Tensor  # (TIMING_COUNT, draw)
-    roughness: Tensor  # (3,), see `Fit.roughness`
+    roughness: Tensor  # (4,), see `Fit.roughness`
     time_zero_known: bool  # else the interval leaves out each beat's delay from its stimulus
     log_duration: Tensor  # (node,), of ms
     spread_head: Head  # per node and beat: two terms of the interval, and a change of duration

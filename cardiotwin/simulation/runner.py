@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import KDTree
 from tqdm import tqdm
 
 from cardiotwin.errors import InputError
@@ -35,8 +36,13 @@ def simulate(
     duration_ms: float | None = None,
     frame_ms: float | None = 5.0,
     refinements: int | None = None,
+    volume: Mesh | None = None,
 ) -> Outcome:
-    """Without `frame_ms`, writes activation alone. Without `refinements`, refines as far as the speeds require."""
+    """Without `frame_ms`, writes activation alone. Without `refinements`, refines as far as the speeds require.
+
+    Given a `volume`, the tissue and the solve are on that, and each node of `mesh` reads the nearest of its nodes.
+    """
+    volume = volume or mesh
     beats = protocol.beats(sites)
     last_start_ms = max(stimulus.start_ms for beat in beats for stimulus in beat)
     if duration_ms is not None and last_start_ms >= duration_ms:
@@ -44,9 +50,9 @@ def simulate(
             f"{out}: the run would end at {duration_ms:g} ms, before the stimulus at {last_start_ms:g} ms. "
             "Raise --duration-ms, or leave it out."
         )
-    refinements, notes, warnings = _choose_refinements(mesh, tissue, refinements)
-    solver = Solver(mesh.points_mm, mesh.tets, tissue, refinements=refinements)
-    nodes = _solved_nodes(mesh)
+    refinements, notes, warnings = _choose_refinements(volume, tissue, refinements)
+    solver = Solver(volume.points_mm, volume.tets, tissue, refinements=refinements)
+    nodes = _solved_nodes(mesh) if len(mesh.tets) else KDTree(volume.points_mm).query(mesh.points_mm)[1]
     seconds, captured = 0.0, []
     with (
         write_beats(out, mesh, sites.names, frame_ms) as writer,

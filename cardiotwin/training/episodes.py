@@ -63,11 +63,12 @@ def make_episode(rng: np.random.Generator, patient: VirtualPatient, protocol: Pr
 
 
 def _vary_beats(rng: np.random.Generator, lat_ms: np.ndarray, points_mm: np.ndarray) -> np.ndarray:
-    """Real beats differ: each gets a pace of its own, and a smooth departure that grows from nothing at its site."""
+    """Real beats differ: each gets a pace and latency of its own, and a smooth departure that grows with time."""
     pace = np.exp(rng.uniform(0, 0.06) * rng.normal(size=(len(lat_ms), 1)))
     length_mm, size_ms = rng.uniform(12, 30), rng.uniform(0, 0.035) * np.nanquantile(lat_ms, 0.99)
     departures = np.array([smooth_field(rng, points_mm, length_mm, waves=12) for _ in lat_ms])
-    return (pace * lat_ms + size_ms * departures * (1 - np.exp(-lat_ms / 40))).astype(np.float32)
+    latency_ms = rng.uniform(0, 20 * rng.random() ** 2, pace.shape)
+    return (latency_ms + pace * lat_ms + size_ms * departures * (1 - np.exp(-lat_ms / 40))).astype(np.float32)
 
 
 def _smooth_maps(rng: np.random.Generator, lat_ms: np.ndarray, points_mm: np.ndarray) -> np.ndarray:

@@ -47,6 +47,10 @@ class ClockForecaster:
     def _pacer(self) -> Pacer:
         return Pacer(Lattice(self.graph), self.physiology)
 
+    @cached_property
+    def _waveform_table(self) -> Tensor:
+        return waveform.tabulate(self.waveforms)
+
     def probe(self, points_mm: np.ndarray) -> Probe:
         points = Points.of(attach(self.wall, self.graph, points_mm))
         fields = [self.scar_logit, self.silent_logit, self.log_speed_m_s, self.physiology.log_duration.numpy()]
@@ -57,7 +61,7 @@ class ClockForecaster:
             silent=(silent > 0).numpy(),
             speed_m_s=(log_speed.exp() * (scar <= 0)).numpy(),
             duration_ms=log_duration.exp().numpy(),
-            waveforms=waveform.tabulate(self.waveforms),
+            waveforms=self._waveform_table,
             waveform_row=points.nodes.gather(1, points.weights.argmax(1, keepdim=True))[:, 0],
             tau_ms=float(self.physiology.conduction.tau_ms),
         )
@@ -67,6 +71,7 @@ class ClockForecaster:
 class DistanceForecaster:
     """Time is a line in the straight distance from the site, and scar is the tag of the nearest electrode."""
 
+    wall: Wall
     slowness_ms_mm: float
     latency_ms: float
     duration_ms: float

@@ -92,7 +92,7 @@ class Twin:
         if not self.summary.time_zero_known:
             notes.append(
                 "No recording gave stimulus_ms, so a typical delay from stimulus to wavefront is assumed. "
-                "All times share that unknown offset, and the interval leaves it out."
+                "A beat's times share that unknown offset, and the interval leaves it out."
             )
         in_scar = np.unique(sites.beat[self.forecaster.probe(sites.points_mm).silent])
         if names := ", ".join(sites.names[beat] for beat in in_scar):

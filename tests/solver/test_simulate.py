@@ -84,22 +84,23 @@ def test_a_coarse_mesh_is_refined_until_the_speed_is_right(capsys):
     assert "3% off" in capsys.readouterr().err
 
 
-def test_tissue_comes_from_a_twin(folder):
-    (folder / "twin").mkdir()
+def test_tissue_comes_from_the_mesh_which_is_never_overwritten(capsys):
     arrays = {
         "scar_probability": np.where(X_MM == 74, 0.9, 0.1),
         "conduction_velocity": np.where(X_MM == 80, np.nan, 0.4),
         "action_potential_duration_ms": np.full(len(X_MM), 220.0),
         "fibres": np.tile([1.0, 0, 0], (len(X_MM), 1)),
     }
-    write_mesh("twin/tissue.vtu", Mesh.from_arrays(POINTS_MM, TETS), arrays)
-    beats = simulate("--frame-ms 1", source="--twin twin")
+    write_mesh("tissue.vtu", Mesh.from_arrays(POINTS_MM, TETS), arrays)
+    beats = simulate("--frame-ms 1", source="--mesh tissue.vtu")
     assert_array_equal(np.isfinite(beats["lat_ms"][0]), X_MM < 74)
     assert speed_m_s(beats) == pytest.approx(0.4 * np.sqrt(2), rel=0.02)
     node = np.argmax(X_MM == 40)
     repolarization_ms = beats["time_ms"][beats["potential_mv"][0, :, node] > -70][-1]
     assert repolarization_ms - beats["lat_ms"][0, node] == pytest.approx(220, abs=4)
-    assert speed_m_s(simulate("--anisotropy 1", source="--twin twin")) == pytest.approx(0.4, rel=0.02)
+    assert speed_m_s(simulate("--anisotropy 1", source="--mesh tissue.vtu")) == pytest.approx(0.4, rel=0.02)
+    assert main(["simulate", "--mesh", "tissue.vtu", "--sites", "sites.csv", "--out", "tissue.vtu"]) == 2
+    assert "is an input" in capsys.readouterr().err
 
 
 def test_scar_per_cell_blocks():

@@ -54,6 +54,16 @@ def test_activation_maps_as_vtu(run_command, twin, twin_folder, tmp_path):
     np.testing.assert_allclose(maps[name], twin.forecast(sites, lat_only=True).lat_ms[0], atol=0.02)
 
 
+def test_the_solver_run_on_a_twins_tissue_agrees_with_its_forecast(run_command, example, twin, twin_folder, tmp_path):
+    run_command(
+        "simulate", "--twin", twin_folder, "--sites", example / "sites.csv", "--out", tmp_path / "a.npz", "--lat-only"
+    )
+    solved_ms = np.load(tmp_path / "a.npz")["lat_ms"]
+    forecast_ms = twin.forecast(cardiotwin.read_sites(example / "sites.csv", twin.mesh), lat_only=True).lat_ms
+    assert np.mean(np.isnan(solved_ms) == np.isnan(forecast_ms)) > 0.95
+    assert np.nanmean(abs(solved_ms - forecast_ms)) < 0.15 * np.nanmean(forecast_ms)
+
+
 def test_bad_input_exits_2_and_leaves_the_earlier_twin(run_command, example, twin_folder, tmp_path):
     twin, patient = (
         shutil.copytree(twin_folder, tmp_path / "twin"),
@@ -67,7 +77,7 @@ def test_bad_input_exits_2_and_leaves_the_earlier_twin(run_command, example, twi
 
     forecast = "forecast", twin, "--sites", example / "sites.csv", "--out"
     assert "earlier output" in refused("personalize", "--patient", patient, "--out", patient)
-    assert "part of the twin" in refused(*forecast, twin / "tissue.vtu")
+    assert "is an input" in refused(*forecast, twin / "tissue.vtu")
     assert "frames" in refused(*forecast, tmp_path / "beats.npz", "--frame-ms", 0)
     assert "not a readable model" in refused(
         "personalize", "--patient", patient, "--out", twin, "--model", twin / "study.npz"

@@ -1,0 +1,24 @@
+"""A twin's tissue as arrays on a mesh."""
+
+import numpy as np
+
+from cardiotwin.anatomy.coordinates import Coordinates
+from cardiotwin.anatomy.heart import fibres_at
+from cardiotwin.anatomy.wall import Wall
+from cardiotwin.files import Mesh
+from cardiotwin.twin.forecasters import Forecaster
+from cardiotwin.twin.twin import on_all_nodes
+
+
+def tissue_arrays(mesh: Mesh, wall: Wall, coordinates: Coordinates, forecaster: Forecaster) -> dict[str, np.ndarray]:
+    points_mm = mesh.points_mm[mesh.modelled]
+    probe, voxel = forecaster.probe(points_mm), wall.nearest_voxel(points_mm)
+    arrays = {
+        "scar_probability": probe.scar_probability,
+        "conduction_velocity": probe.speed_m_s,
+        "action_potential_duration_ms": probe.duration_ms,
+        "wall_depth": coordinates.depth[voxel],
+        "apex_to_base": coordinates.height[voxel],
+        "fibres": fibres_at(coordinates, voxel).T,
+    }
+    return {name: on_all_nodes(mesh, values.astype(np.float32)).T for name, values in arrays.items()}

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from cardiotwin.cohort.patient import EPICARDIUM, pace_heart, random_heart
-from cardiotwin.cohort.recordings import Protocol, measure
-from cardiotwin.files import Mesh, Recording, Sites, atomic_folder, check_output_folder, write_patient, write_sites
+from cardiotwin.cohort.recordings import Protocol, record
+from cardiotwin.files import Mesh, Sites, atomic_folder, check_output_folder, write_patient, write_sites
 from cardiotwin.methods.personalize import personalize
 from cardiotwin.storage import save_twin
 from cardiotwin.twin.twin import Twin
@@ -35,21 +35,10 @@ def run_demo(folder: Path) -> DemoResult:
         if heart.anatomy.coordinates.chambers == 2:
             truth = pace_heart(rng, heart, heart.anatomy, np.ones(len(heart.points_mm), bool))
     mesh = Mesh.from_arrays(heart.shape.wall.points_mm.round(2), heart.shape.wall.triangles)
-    recordings = [
-        Recording(
-            name=f"beat{beat + 1}",
-            site_mm=truth.sites_mm[beat].round(2),
-            points_mm=truth.points_mm[seen.points].astype(float).round(2),
-            lat_ms=seen.lat_ms.round(1),
-            timed_from_stimulus=True,
-            silent=seen.silent,
-        )
-        for beat, seen in enumerate(measure(rng, truth, SOCK, np.arange(SOCK.beats)))
-    ]
     sites = Sites.from_coordinates(truth.sites_mm[SOCK.beats :].round(2), mesh)
     with atomic_folder(folder, MARKER) as fresh:
         (fresh / MARKER).touch()
-        write_patient(fresh / "patient", mesh, recordings)
+        write_patient(fresh / "patient", mesh, record(rng, truth, SOCK))
         write_sites(fresh / "sites.csv", mesh, sites)
         twins = {method: personalize(fresh / "patient", method) for method in ("meta", "population", "distance")}
         save_twin(twins["meta"], fresh / "twin")

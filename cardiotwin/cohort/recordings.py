@@ -7,6 +7,7 @@ import numpy as np
 from cardiotwin.anatomy.graph import spread_evenly
 from cardiotwin.cohort.fields import log_uniform
 from cardiotwin.cohort.patient import EPICARDIUM, INTERIOR, LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM, VirtualPatient
+from cardiotwin.files import Recording
 
 SURFACES = (EPICARDIUM, LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM)
 VOLUME = (INTERIOR, *SURFACES)
@@ -97,3 +98,19 @@ def measure(
         columns = points, lat_ms, tags, np.where(protocol.recovery, duration_ms, np.nan)
         measurements.append(Measurement(*(column[kept] for column in columns)))
     return measurements
+
+
+def record(rng: np.random.Generator, patient: VirtualPatient, protocol: Protocol) -> list[Recording]:
+    """The patient's first beats as a user would bring them, rounded as in a file."""
+    return [
+        Recording(
+            name=f"beat{beat + 1}",
+            site_mm=patient.sites_mm[beat].round(2),
+            points_mm=patient.points_mm[seen.points].astype(float).round(2),
+            lat_ms=seen.lat_ms.round(1),
+            timed_from_stimulus=protocol.timed_from_stimulus,
+            silent=seen.silent,
+            repolarization_ms=(seen.lat_ms + seen.duration_ms).round(1),
+        )
+        for beat, seen in enumerate(measure(rng, patient, protocol, np.arange(protocol.beats)))
+    ]

@@ -23,7 +23,7 @@ class Network:
         self._population = self._network.population(self._domain)
         self._support = cache(self._attach)  # held-out fits use each recording many times
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def fit(self, recordings: Sequence[Recording]) -> ClockForecaster:
         network, domain, adaptation = self._network, self._domain, self._population
         if self.adapts:

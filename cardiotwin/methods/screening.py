@@ -14,6 +14,8 @@ SPEED_RANGE_M_S = (0.02, 20.0)  # far beyond any muscle, so that only a wrong un
 DURATION_RANGE_MS = (20.0, 1000.0)
 MIN_POINTS, MIN_REACH_MM = 8, 15.0  # with less, a recording is too slight to judge
 SUSPECT_FROM = 0.3  # unexplained share from which a recording is tested against the others
+SURPRISE_FROM = 1.5  # its typical error, in half-widths of the interval
+IRRECONCILABLE_FROM = 0.2  # its unexplained share even when the fit includes it
 CONTRADICTION_RATIO = 3.0  # of its unexplained share to theirs
 POOR_FROM = 0.55
 
@@ -39,11 +41,14 @@ def screen(method: Method, recordings: Sequence[Recording]) -> Screened:
         worst = max(results, key=lambda result: result.unexplained * (len(result.errors_ms) >= MIN_POINTS))
         if worst.unexplained < SUSPECT_FROM:
             break
-        # The suspect spoils the others' forecasts too, so they are judged again without it.
-        others = [recording for recording in kept if recording.name != worst.name]
-        other_results = hold_out(method, others)
         suspect = next(recording for recording in kept if recording.name == worst.name)
-        worst = check(method.fit(others), suspect, any(recording.timed_from_stimulus for recording in others))
+        others = [recording for recording in kept if recording is not suspect]
+        # A sound recording may surprise, as by showing hidden scar, but then some tissue explains it with the rest.
+        joint = check(method.fit(kept), suspect, zero_known=True)
+        if np.median(worst.errors_ms / worst.half_width_ms) < SURPRISE_FROM or joint.unexplained < IRRECONCILABLE_FROM:
+            break
+        # The suspect spoils the others' forecasts too, so they are judged again without it.
+        other_results = hold_out(method, others)
         if worst.unexplained < CONTRADICTION_RATIO * np.median([result.unexplained for result in other_results]):
             break
         faults[worst.name] = (
@@ -55,8 +60,8 @@ def screen(method: Method, recordings: Sequence[Recording]) -> Screened:
     poor = sorted({r.name for r in results if r.unexplained > POOR_FROM and len(r.errors_ms) >= MIN_POINTS})
     if poor and method.adapts:
         warnings.append(
-            f"Poorly forecast when held out: {', '.join(map(repr, poor))}. The recordings disagree or say too little, "
-            "so do not rely on this twin. Check their pacing sites, or add recordings."
+            f"Poorly forecast when held out: {', '.join(map(repr, poor))}. Check the pacing sites. If they are right, "
+            "the twin rests on too little to be relied on there: add recordings."
         )
     return Screened(kept, results, warnings)
 

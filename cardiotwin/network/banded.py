@@ -55,13 +55,12 @@ class BandSolver:
     @torch.no_grad()
     def solve(self, right_sides: Tensor) -> Tensor:
         """(node, column) to (node, column)."""
-        swept = right_sides.clone(memory_format=torch.contiguous_format).split(self.sizes)
-        for layer in range(1, len(swept)):
-            swept[layer].addmm_(self.multipliers[layer], swept[layer - 1], alpha=-1)
-        solution = right_sides.new_empty(right_sides.shape)
-        blocks = solution.split(self.sizes)
-        for layer in reversed(range(len(swept))):
-            torch.mm(self.inverses[layer], swept[layer], out=blocks[layer])
-            if layer + 1 < len(swept):
-                blocks[layer].addmm_(self.multipliers[layer + 1].T, blocks[layer + 1], alpha=-1)
-        return solution
+        # Right sides as rows: with only a few, the products are several times quicker that way round.
+        parts = [part.T.clone(memory_format=torch.contiguous_format) for part in right_sides.split(self.sizes)]
+        for layer in range(1, len(parts)):
+            parts[layer].addmm_(parts[layer - 1], self.multipliers[layer].T, alpha=-1)
+        for layer in reversed(range(len(parts))):
+            parts[layer] = parts[layer] @ self.inverses[layer]
+            if layer + 1 < len(parts):
+                parts[layer].addmm_(parts[layer + 1], self.multipliers[layer + 1], alpha=-1)
+        return torch.cat([part.T for part in parts])

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from scipy import sparse
 from torch import Tensor
 
 from cardiotwin.anatomy import Attachment, Graph
 from cardiotwin.network.banded import BandLayout, BandSolver
+from cardiotwin.network.sensitivity import Links
 from cardiotwin.network.sparse import SparseMap
 
 # Tissue is five logarithmic fields per node. The first four act on the edges' conductance, the last on M.
@@ -110,14 +110,7 @@ class Lattice:
             by_edge(ones[..., None]),
             by_edge(sign * ones[..., None]),
         )
-        by_node = np.argsort(graph.edges.ravel().astype(np.int16), kind="stable")
-        starts = np.cumsum([0, *np.bincount(graph.edges.ravel())])
-        self.links = (
-            starts,
-            by_node % edge_count,
-            graph.edges[::-1].ravel()[by_node],
-            terms.reshape(-1, EDGE_FIELDS)[by_node],
-        )
+        self.links = Links.of(graph.edges, terms)
         self.planar_steps = by_edge(sign * steps[..., :2])
         kernel = np.exp(-(around**2 + along**2 + across**2)[0] / (2 * STEP_WIDTH**2)) * graph.volume[graph.edges].prod(
             0
@@ -150,14 +143,6 @@ class Clock:
         response = (waves * sources).sum(0)
         return waves / response, response
 
-    @torch.no_grad()
-    def sensitivity(self, wave: Tensor, receivers: Tensor) -> Tensor:
-        """(field, node, receiver): d(receiver . A wave) / d(edge field at the node), for A = L + M."""
-        count = receivers.shape[1]
-        padded = torch.nn.functional.pad(receivers, (0, -count % 32))  # whole vector registers, with no scalar tail
-        arrays = (x.detach().cpu().contiguous().numpy() for x in (self.conductance, wave, padded))
-        return torch.from_numpy(_sensitivity(*self.lattice.links, *arrays))[..., :count].to(wave.device)
-
 
 def travel(wave_values: Tensor) -> Tensor:
     """Time in units of tau."""
@@ -178,36 +163,3 @@ class _Solve(torch.autograd.Function):
         adjoint = context.solver.solve(gradient)
         across_edges = (context.lattice.differences(waves) * context.lattice.differences(adjoint)).sum(1)
         return -across_edges, -(waves * adjoint).sum(1), None, None
-
-
-@njit(cache=True, fastmath=True)
-def _sensitivity(
-    starts: np.ndarray,
-    edge_of: np.ndarray,
-    neighbour_of: np.ndarray,
-    terms: np.ndarray,
-    conductance: np.ndarray,
-    wave: np.ndarray,
-    receivers: np.ndarray,
-) -> np.ndarray:
-    count = receivers.shape[1]
-    result = np.empty((EDGE_FIELDS, len(wave), count), receivers.dtype)
-    # Four arrays rather than four rows, so that the compiler knows they are apart and vectorises one loop.
-    sum0, sum1 = np.zeros(count, receivers.dtype), np.zeros(count, receivers.dtype)
-    sum2, sum3 = np.zeros(count, receivers.dtype), np.zeros(count, receivers.dtype)
-    for node in range(len(wave)):
-        for link in range(starts[node], starts[node + 1]):
-            other = neighbour_of[link]
-            flow = conductance[edge_of[link]] * (wave[node] - wave[other])
-            w0, w1, w2, w3 = flow * terms[link, 0], flow * terms[link, 1], flow * terms[link, 2], flow * terms[link, 3]
-            for receiver in range(count):
-                drop = receivers[node, receiver] - receivers[other, receiver]
-                sum0[receiver] += w0 * drop
-                sum1[receiver] += w1 * drop
-                sum2[receiver] += w2 * drop
-                sum3[receiver] += w3 * drop
-        for receiver in range(count):
-            result[0, node, receiver], result[1, node, receiver] = sum0[receiver], sum1[receiver]
-            result[2, node, receiver], result[3, node, receiver] = sum2[receiver], sum3[receiver]
-            sum0[receiver] = sum1[receiver] = sum2[receiver] = sum3[receiver] = 0
-    return result

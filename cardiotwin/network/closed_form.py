@@ -185,7 +185,7 @@ def _jacobian(basis: Basis, evidence: Evidence, seen: Comparison, share: Tensor)
     for beat, wave in enumerate(seen.waves.T):
         patches = evidence.row_patch[evidence.row_beat == beat]
         chosen = nn.functional.pad(patches, (0, 1), value=evidence.patches.shape[1] + beat)
-        by_node = seen.clock.sensitivity(wave, adjoints.index_select(1, chosen))
+        by_node = seen.clock.lattice.links.sensitivity(seen.clock.conductance, wave, adjoints.index_select(1, chosen))
         block = torch.cat([by_node[field].T @ basis.by_field[field] for field in range(EDGE_FIELDS)], dim=1)
         block /= arriving[chosen, beat, None] + FAINTEST
         blocks.append(block[:-1] - block[-1])  # time counts from the site

@@ -40,6 +40,7 @@ class Beat:
             ).numpy()
 
 
+@torch.inference_mode()
 def pace(probe: Probe, sites_mm: np.ndarray, delay_ms: np.ndarray, widening: float) -> Beat:
     """Each point fires with the first front to reach it. `widening` scales the interval."""
     fronts = probe.pace(sites_mm)

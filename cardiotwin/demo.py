@@ -30,9 +30,9 @@ def run_demo(folder: Path) -> DemoResult:
     check_output_folder(folder, MARKER)
     rng = np.random.default_rng(SEED)
     truth = None
-    while truth is None or not 0.05 < truth.scar.mean() < 0.2:
+    while truth is None:  # two ventricles, with scar that the sock can see
         heart = random_heart(rng)
-        if heart.anatomy.coordinates.chambers == 2:
+        if heart.anatomy.coordinates.chambers == 2 and 0.06 < heart.tissue.scar[heart.layer == EPICARDIUM].mean() < 0.2:
             truth = pace_heart(rng, heart, heart.anatomy, np.ones(len(heart.points_mm), bool))
     mesh = Mesh.from_arrays(heart.shape.wall.points_mm.round(2), heart.shape.wall.triangles)
     sites = Sites.from_coordinates(truth.sites_mm[SOCK.beats :].round(2), mesh)

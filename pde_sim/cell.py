@@ -16,6 +16,7 @@ REST_MV = -80.0
 AMPLITUDE_MV = 100.0
 ACTIVATED = (-30.0 - REST_MV) / AMPLITUDE_MV
 REPOLARIZED = (-70.0 - REST_MV) / AMPLITUDE_MV
+DURATIONS_MS = (60.0, 1500.0)  # the action potentials that `duration_scale_for` can give
 
 # A healthy front is u = 1 / (1 + exp(-t / UPSTROKE_MS)) at any speed, so its length scale is speed * UPSTROKE_MS.
 UPSTROKE_MS = TIME_UNIT_MS / (GAIN * (UNEXCITABLE_THRESHOLD - HEALTHY_THRESHOLD))
@@ -37,4 +38,4 @@ def diffusivity_mm2_ms(speed_m_s: Any) -> Any:
 
 def duration_scale_for(duration_ms: Any) -> Any:
     """The `duration_scale` at which healthy tissue takes this long from activation to repolarisation."""
-    return duration_ms / 323.9 + 0.0083 + 3.74 / duration_ms  # fitted to this model's planar waves, 60 to 1500 ms
+    return duration_ms / 323.9 + 0.0083 + 3.74 / duration_ms  # fitted to this model's planar waves

@@ -4,6 +4,7 @@ Those modules import the heavy libraries inside `run`, so that `--help` answers 
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -18,7 +19,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="cardiotwin",
         description="Cardiac digital twins from paced recordings. For research, not a medical device.",
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:
         module = import_module(f"{__name__}.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
@@ -29,6 +30,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
+    if options.command != "simulate":  # the solver times its own threads
+        # torch's threads spin while they wait, which makes it ten times slower when another program holds a core.
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     try:
         options.run(options)
     except (InputError, OSError) as error:

@@ -1,5 +1,7 @@
 """Graph convolutions in the anatomical frame, and a coarse level that carries information far."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -57,6 +59,10 @@ class GraphConvolution(MessagePassing):
         own = self.norm(features)
         gathered = self.propagate(stencils.kernels.matrix, messages=self.narrow(own), kernels=stencils.kernels)
         return features + self.mix(torch.cat([own, gathered.view(len(own), -1)], dim=1))
+
+    def propagate(self, *arguments: Any, **keywords: Any) -> Tensor:
+        """Without one of its own, a layer has a module generated for it, and left in the temporary folder, each run."""
+        return super().propagate(*arguments, **keywords)
 
     def message_and_aggregate(self, edge_index: Tensor, messages: Tensor, kernels: SparseMap) -> Tensor:
         return kernels(messages)

@@ -5,11 +5,11 @@ import numpy as np
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh
 from pde_sim import Tissue, duration_scale_for
+from pde_sim.cell import DURATIONS_MS
 
 DEFAULT_ALONG_M_S = 0.6
 DEFAULT_ANISOTROPY = 2.0
 FASTEST_M_S = 5.0  # Purkinje fibres reach 4
-DURATIONS_MS = (60.0, 1500.0)
 FIBRE_NAMES = ("fibres", "fibers", "fibre", "fiber", "f0")
 
 

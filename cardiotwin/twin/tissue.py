@@ -8,6 +8,7 @@ from cardiotwin.anatomy.wall import Wall
 from cardiotwin.files import Mesh
 from cardiotwin.twin.forecasters import Forecaster
 from cardiotwin.twin.twin import on_all_nodes
+from pde_sim.cell import DURATIONS_MS
 
 
 def tissue_arrays(mesh: Mesh, wall: Wall, coordinates: Coordinates, forecaster: Forecaster) -> dict[str, np.ndarray]:
@@ -16,7 +17,7 @@ def tissue_arrays(mesh: Mesh, wall: Wall, coordinates: Coordinates, forecaster: 
     arrays = {
         "scar_probability": probe.scar_probability,
         "conduction_velocity": probe.speed_m_s,
-        "action_potential_duration_ms": probe.duration_ms,
+        "action_potential_duration_ms": probe.duration_ms.clip(*DURATIONS_MS),
         "wall_depth": coordinates.depth[voxel],
         "apex_to_base": coordinates.height[voxel],
         "fibres": fibres_at(coordinates, voxel).T,

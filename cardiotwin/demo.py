@@ -34,7 +34,9 @@ def run_demo(folder: Path) -> DemoResult:
         heart = random_heart(rng)
         if heart.anatomy.coordinates.chambers == 2 and 0.06 < heart.tissue.scar[heart.layer == EPICARDIUM].mean() < 0.2:
             truth = pace_heart(rng, heart, heart.anatomy, np.ones(len(heart.points_mm), bool))
-    mesh = Mesh.from_arrays(heart.shape.wall.points_mm.round(2), heart.shape.wall.triangles)
+    traced = Mesh.from_arrays(heart.shape.wall.points_mm.round(2), heart.shape.wall.triangles)
+    used, triangles = np.unique(traced.triangles, return_inverse=True)  # less the nodes of any stray fragment
+    mesh = Mesh.from_arrays(traced.points_mm[used], triangles.reshape(-1, 3))
     sites = Sites.from_coordinates(truth.sites_mm[SOCK.beats :].round(2), mesh)
     with atomic_folder(folder, MARKER) as fresh:
         (fresh / MARKER).touch()

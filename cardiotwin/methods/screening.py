@@ -15,6 +15,7 @@ DURATION_RANGE_MS = (20.0, 1000.0)
 MIN_POINTS, MIN_REACH_MM = 8, 15.0  # with less, a recording is too slight to judge
 SUSPECT_FROM = 0.3  # unexplained share from which a recording is tested against the others
 SURPRISE_FROM = 1.5  # its typical error, in half-widths of the interval
+GROSS_SURPRISE_FROM = 3.5  # from here on, a tissue that explains it is likelier invented than found
 IRRECONCILABLE_FROM = 0.2  # its unexplained share even when the fit includes it
 CONTRADICTION_RATIO = 3.0  # of its unexplained share to theirs
 POOR_FROM = 0.55
@@ -44,8 +45,9 @@ def screen(method: Method, recordings: Sequence[Recording]) -> Screened:
         suspect = next(recording for recording in kept if recording.name == worst.name)
         others = [recording for recording in kept if recording is not suspect]
         # A sound recording may surprise, as by showing hidden scar, but then some tissue explains it with the rest.
-        joint = check(method.fit(kept), suspect, zero_known=True)
-        if np.median(worst.errors_ms / worst.half_width_ms) < SURPRISE_FROM or joint.unexplained < IRRECONCILABLE_FROM:
+        surprise = np.median(worst.errors_ms / worst.half_width_ms)
+        reconciled = check(method.fit(kept), suspect, zero_known=True).unexplained < IRRECONCILABLE_FROM
+        if surprise < (GROSS_SURPRISE_FROM if reconciled else SURPRISE_FROM):
             break
         # The suspect spoils the others' forecasts too, so they are judged again without it.
         other_results = hold_out(method, others)

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import torch
 
-from cardiotwin.cohort.recordings import SURFACES, Protocol
+from cardiotwin.cohort.recordings import SURFACES, VOLUME, Protocol
 from cardiotwin.cohort.store import open_cohort
 from cardiotwin.network.basis import GROUPS
 from cardiotwin.network.model import MetaModel
@@ -27,7 +27,7 @@ TABLES = {
         "catheter, left endocardium": replace(ROVING, layers=SURFACES[1:2]),
     },
     "beats": {str(beats): replace(SOCK, beats=beats) for beats in (1, 2, 3, 5, 10)},
-    "points": {str(points): replace(ROVING, points=points) for points in (20, 60, 200, 600, 3000)},
+    "points": {str(points): replace(ROVING, points=points, layers=VOLUME) for points in (20, 60, 200, 600, 3000)},
 }
 
 

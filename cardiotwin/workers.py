@@ -1,10 +1,12 @@
 """Worker processes of one thread each, which suit many small jobs better than threads inside each job."""
 
 import os
+import signal
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
-from multiprocessing import get_context
+from multiprocessing import get_context, parent_process
 from typing import Any
 from unittest.mock import patch
 
@@ -17,8 +19,22 @@ def local_workers(
 ) -> Iterator[Executor]:
     """`count` defaults to one per core. Jobs not yet started are dropped on leaving."""
     with patch.dict(os.environ, ONE_THREAD):
-        pool = ProcessPoolExecutor(count, get_context("spawn"), initializer, arguments)
+        pool = ProcessPoolExecutor(count, get_context("spawn"), _start, (initializer, arguments))
         try:
             yield pool
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _start(initializer: Callable[..., None] | None, arguments: tuple[Any, ...]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports the interruption, once
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if initializer:
+        initializer(*arguments)
+
+
+def _exit_with_parent() -> None:
+    """A pool whose parent was killed would otherwise wait for ever."""
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)

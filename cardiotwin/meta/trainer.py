@@ -155,6 +155,8 @@ def _restore(path: Path, model: nn.Module, optimisers: list[torch.optim.Optimize
         raise InputError(f"{path}: is not a checkpoint of this model. Train into another folder.") from error
     if seed != recipe.seed:
         raise InputError(f"{path}: was trained with seed {seed}. Pass that seed, or train into another folder.")
+    if step > recipe.steps:
+        raise InputError(f"{path}: is already at step {step}. Ask for at least that many, or use another folder.")
     for optimiser, state in zip(optimisers, states, strict=True):
         optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
     return step

@@ -27,7 +27,10 @@ def main() -> None:
         for index, (patient, method) in enumerate(zip(patients, methods, strict=True)):
             first, *rest = recordings = record(np.random.default_rng(index), patient, protocol)
             clean = screen(method, recordings)
-            forecaster, widening = method.fit(clean.recordings), interval_widening(clean.held_out)
+            forecaster, widening = (
+                method.fit(clean.recordings),
+                interval_widening(clean.held_out, protocol.timed_from_stimulus),
+            )
             unseen = [
                 check(forecaster, Recording("", site_mm, patient.points_mm, lat_ms, True), protocol.timed_from_stimulus)
                 for site_mm, lat_ms in [*zip(patient.sites_mm, patient.lat_ms.astype(float), strict=True)][-3:]

@@ -41,6 +41,7 @@ def personalize(patient: Patient | str | Path, method: str = "meta", model: str 
     seconds = {"prepare": prepared - started, "adapt": time.perf_counter() - checked, "held_out": checked - prepared}
 
     error_ms, several_sites = mean_error_ms(screened.held_out), site_groups(screened.recordings).any()
+    zero_known = any(recording.timed_from_stimulus for recording in screened.recordings)
     summary = Summary(
         method=method,
         forecaster=next(name for name, kind in FORECASTERS.items() if isinstance(forecaster, kind)),
@@ -56,8 +57,8 @@ def personalize(patient: Patient | str | Path, method: str = "meta", model: str 
             }
             for recording in patient.recordings
         ],
-        interval_widening=interval_widening(screened.held_out) if fitter.adapts else 1.0,
-        time_zero_known=any(recording.timed_from_stimulus for recording in screened.recordings),
+        interval_widening=interval_widening(screened.held_out, zero_known) if fitter.adapts else 1.0,
+        time_zero_known=zero_known,
         warnings=doubts(heart, mesh.points_mm, mesh.triangles) + screened.warnings,
         notes=[*patient.notes, describe(heart)],
         seconds={name: round(value, 4) for name, value in seconds.items()},

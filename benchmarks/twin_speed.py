@@ -55,7 +55,7 @@ def main() -> None:
     run = partial(subprocess.run, check=True, capture_output=True)
     imports = median_seconds(partial(run, [sys.executable, "-c", "import torch_geometric, pyvista"]), 3)
     print(f"Command line; importing torch_geometric and pyvista alone takes {imports:.1f} s")
-    for sized in (surface.decimate(0.88), surface, surface.subdivide(2)):
+    for sized in (surface.decimate(0.88), surface, surface.subdivide_adaptive(max_edge_len=1.0)):
         with tempfile.TemporaryDirectory() as folder:
             write_patient(
                 Path(folder, "p"), cardiotwin.Mesh.from_arrays(sized.points, sized.regular_faces), patient.recordings

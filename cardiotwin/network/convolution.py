@@ -1,17 +1,20 @@
 """Graph convolutions in the anatomical frame, and a coarse level that carries information far."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
-from torch_geometric.nn import MessagePassing
 
 from cardiotwin.anatomy import Graph
 from cardiotwin.anatomy.graph import REGION_COUNT
 from cardiotwin.network.basis import region_bumps
 from cardiotwin.network.sparse import SparseMap
+
+with warnings.catch_warnings(action="ignore"):  # it calls parts of torch that newer releases deprecate
+    from torch_geometric.nn import MessagePassing
 
 KERNELS = 4  # a mean, and a slope around, along and across the wall
 NEAR = 1.9  # longest edge that a convolution uses, in node spacings

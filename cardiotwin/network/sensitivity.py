@@ -29,9 +29,9 @@ class Links:
         """(field, node, receiver): d(receiver . A wave) / d(edge field at the node), for the clock's matrix A."""
         count = receivers.shape[1]
         padded = torch.nn.functional.pad(receivers, (0, -count % (2 * WIDTH)))
-        arrays = (x.detach().cpu().contiguous().numpy() for x in (conductance, wave, padded))
+        edges, values, columns = (x.detach().cpu().contiguous().numpy() for x in (conductance, wave, padded))
         result = torch.empty(4, *padded.shape)
-        _accumulate(self.starts, self.edge, self.neighbour, self.terms, *arrays, result.numpy())
+        _accumulate(self.starts, self.edge, self.neighbour, self.terms, edges, values, columns, result.numpy())
         return result[..., :count].to(wave.device)
 
 

@@ -97,6 +97,13 @@ def test_a_closed_chamber_is_never_filled():
     assert level(voxel_centres(wall), INNER).min() > -0.1
 
 
+def test_a_chamber_with_a_wide_valve_and_an_outflow_is_no_sock():
+    points, triangles = traced(lambda p: level(p, INNER))
+    corners = points[triangles[:, 0]]
+    kept = (corners[:, 2] < 10) & (np.linalg.norm(corners - [24, 0, -10], axis=1) > 8)
+    assert build_wall(points, triangles[kept]).source == "endocardium"
+
+
 def test_what_is_no_ventricle_is_refused():
     sheet = pv.Plane(i_size=80, j_size=60).triangulate()
     with pytest.raises(InputError, match="flat"):

@@ -4,7 +4,7 @@ import numpy as np
 
 from cardiotwin.anatomy.grid import VOXELS_PER_RADIUS
 from cardiotwin.anatomy.heart import Heart
-from cardiotwin.anatomy.wall import cap_rims
+from cardiotwin.anatomy.wall import OPENING_PER_RADIUS, cap_rims
 
 ATRIAL_OPENINGS = 4  # veins and a valve; a ventricle has two openings at most
 ATRIAL_THINNESS = 0.08  # wall thickness per heart radius; a left ventricle has 0.15 or more
@@ -29,7 +29,7 @@ def doubts(heart: Heart, points_mm: np.ndarray, triangles: np.ndarray) -> list[s
     extents = np.sqrt(np.linalg.eigvalsh(np.cov(wall.voxels.T)))
     if (
         wall.source != "wall"
-        and (openings := np.sum(cap_rims(points_mm, triangles)[2] > 0.6 * radius_mm)) >= ATRIAL_OPENINGS
+        and (openings := np.sum(cap_rims(points_mm, triangles)[2] > OPENING_PER_RADIUS * radius_mm)) >= ATRIAL_OPENINGS
     ):
         finding = f"has {openings} openings, like an atrium"
     elif np.quantile(heart.coordinates.thickness_mm, 0.8) < ATRIAL_THINNESS * radius_mm:

@@ -16,6 +16,7 @@ from cardiotwin.errors import InputError
 MUSCLE_FROM = 0.2  # share of a voxel; low, so that a thin right ventricle has no holes
 MIN_CAVITY_SHARE = 0.08  # of the muscle's volume
 MAX_MISSED_SHARE = 0.08  # of the mesh; results there would be copied from muscle far away
+OPENING_PER_RADIUS = 0.6  # length of a rim; a shorter one is a flaw in the mesh
 DEFAULT_WALL_PER_RADIUS = 0.25  # 10 mm in an adult human heart
 
 
@@ -118,7 +119,8 @@ def _wall_behind_shell(
         )
     capped_points, caps, rim_lengths_mm = cap_rims(points_mm, triangles)
     # A sock has one wide opening, at the base. A mapped chamber is closed, or has its valves cut out.
-    surface = surface or ("epicardium" if np.sum(rim_lengths_mm > 3 * radius_mm) == 1 else "endocardium")
+    openings_mm = rim_lengths_mm[rim_lengths_mm > OPENING_PER_RADIUS * radius_mm]
+    surface = surface or ("epicardium" if len(openings_mm) == 1 and openings_mm[0] > 3 * radius_mm else "endocardium")
     grid = fit_grid(points_mm, triangles, wall_mm if surface == "endocardium" else 0.0)
     fine = grid.halved()
     inside = fill(fine, capped_points, np.vstack([triangles, caps]))

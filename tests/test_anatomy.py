@@ -83,6 +83,13 @@ def test_a_small_hole_and_flipped_normals_change_nothing(cup):
     assert wall.volume_ml == pytest.approx(cup.wall.volume_ml, rel=0.01)
 
 
+def test_two_sheets_with_no_base_between_them_are_a_wall():
+    points, triangles = cup_surface()
+    wall = build_wall(points, triangles[(points[triangles, 2] < -1).all(axis=1)])
+    assert wall.source == "wall"
+    assert wall.volume_ml == pytest.approx(CUP_ML, rel=0.08)
+
+
 def test_a_sock_gets_a_wall_inside_it():
     points, triangles = traced(lambda p: level(p, OUTER))
     wall = build_wall(points, triangles[(points[triangles, 2] < 0).all(axis=1)], wall_mm=10)

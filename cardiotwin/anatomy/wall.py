@@ -78,7 +78,8 @@ def build_wall(
 def _muscle(points_mm: np.ndarray, triangles: np.ndarray, surface: str | None, wall_mm: float | None) -> Wall:
     grid = fit_grid(points_mm, triangles)
     if surface in (None, "wall"):
-        wall = Wall(grid, _pool(fill(grid.halved(), points_mm, triangles)), "wall", 0.0)
+        capped_points, caps, _ = cap_rims(points_mm, triangles)  # open, a chamber's holes would pass for a cavity
+        wall = Wall(grid, _pool(fill(grid.halved(), capped_points, np.vstack([triangles, caps]))), "wall", 0.0)
         if _has_cavity(wall.fraction > 0):
             return wall
         if surface == "wall":

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from cardiotwin.anatomy.grid import VOXELS_PER_RADIUS
 from cardiotwin.anatomy.heart import Heart
 from cardiotwin.anatomy.wall import OPENING_PER_RADIUS, cap_rims
 
@@ -25,7 +24,7 @@ def describe(heart: Heart) -> str:
 def doubts(heart: Heart, points_mm: np.ndarray, triangles: np.ndarray) -> list[str]:
     """Warnings for a shape unlike the ventricles that the model has learned from."""
     wall = heart.wall
-    radius_mm = VOXELS_PER_RADIUS * wall.grid.spacing_mm
+    radius_mm = wall.grid.radius_mm
     extents = np.sqrt(np.linalg.eigvalsh(np.cov(wall.voxels.T)))
     if (
         wall.source != "wall"

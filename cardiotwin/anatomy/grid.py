@@ -18,6 +18,11 @@ class Grid:
     spacing_mm: float
     shape: np.ndarray  # (3,)
 
+    @property
+    def radius_mm(self) -> float:
+        """Root-mean-square radius of the surface that `fit_grid` fitted this grid to."""
+        return VOXELS_PER_RADIUS * self.spacing_mm
+
     def to_voxels(self, points_mm: np.ndarray) -> np.ndarray:
         return (points_mm - self.origin_mm) @ self.axes.T / self.spacing_mm
 

@@ -9,7 +9,7 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from cardiotwin.anatomy.grid import VOXELS_PER_RADIUS, Grid, fill, fit_grid
+from cardiotwin.anatomy.grid import Grid, fill, fit_grid
 from cardiotwin.anatomy.rays import ENCLOSED_BELOW, escape
 from cardiotwin.errors import InputError
 
@@ -18,6 +18,8 @@ MIN_CAVITY_SHARE = 0.08  # of the muscle's volume
 MAX_MISSED_SHARE = 0.08  # of the mesh; results there would be copied from muscle far away
 OPENING_PER_RADIUS = 0.6  # length of a rim; a shorter one is a flaw in the mesh
 DEFAULT_WALL_PER_RADIUS = 0.25  # 10 mm in an adult human heart
+
+Rims = tuple[np.ndarray, np.ndarray, np.ndarray]  # see `cap_rims`
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,9 @@ def build_wall(
 
 
 def _muscle(points_mm: np.ndarray, triangles: np.ndarray, surface: str | None, wall_mm: float | None) -> Wall:
-    grid = fit_grid(points_mm, triangles)
+    grid, rims = fit_grid(points_mm, triangles), cap_rims(points_mm, triangles)
     if surface in (None, "wall"):
-        capped_points, caps, _ = cap_rims(points_mm, triangles)  # open, a chamber's holes would pass for a cavity
+        capped_points, caps, _ = rims  # open, a chamber's holes would pass for a cavity
         wall = Wall(grid, _pool(fill(grid.halved(), capped_points, np.vstack([triangles, caps]))), "wall", 0.0)
         if _has_cavity(wall.fraction > 0):
             return wall
@@ -87,8 +89,8 @@ def _muscle(points_mm: np.ndarray, triangles: np.ndarray, surface: str | None, w
                 "the mesh surrounds no cavity, so it is not the wall of a ventricle. If it shows one surface, "
                 'set surface = "endocardium" or "epicardium" in patient.toml.'
             )
-    wall_mm = wall_mm or DEFAULT_WALL_PER_RADIUS * VOXELS_PER_RADIUS * grid.spacing_mm
-    return _wall_behind_shell(points_mm, triangles, surface, wall_mm, grid.spacing_mm)
+    wall_mm = wall_mm or DEFAULT_WALL_PER_RADIUS * grid.radius_mm
+    return _wall_behind_shell(points_mm, triangles, rims, surface, wall_mm, grid)
 
 
 def largest_piece(mask: np.ndarray) -> np.ndarray:
@@ -110,19 +112,20 @@ def _has_cavity(muscle: np.ndarray) -> bool:
 
 
 def _wall_behind_shell(
-    points_mm: np.ndarray, triangles: np.ndarray, surface: str | None, wall_mm: float, spacing_mm: float
+    points_mm: np.ndarray, triangles: np.ndarray, rims: Rims, surface: str | None, wall_mm: float, grid: Grid
 ) -> Wall:
-    radius_mm = VOXELS_PER_RADIUS * spacing_mm
+    spacing_mm, radius_mm = grid.spacing_mm, grid.radius_mm
     if not spacing_mm <= wall_mm <= radius_mm:
         raise InputError(
             f"a wall of {wall_mm:g} mm does not suit this surface. "
             f"Set wall_mm between {spacing_mm:.1f} and {radius_mm:.0f} in patient.toml."
         )
-    capped_points, caps, rim_lengths_mm = cap_rims(points_mm, triangles)
+    capped_points, caps, rim_lengths_mm = rims
     # A sock has one wide opening, at the base. A mapped chamber is closed, or has its valves cut out.
     openings_mm = rim_lengths_mm[rim_lengths_mm > OPENING_PER_RADIUS * radius_mm]
     surface = surface or ("epicardium" if len(openings_mm) == 1 and openings_mm[0] > 3 * radius_mm else "endocardium")
-    grid = fit_grid(points_mm, triangles, wall_mm if surface == "endocardium" else 0.0)
+    if surface == "endocardium":
+        grid = fit_grid(points_mm, triangles, margin_mm=wall_mm)
     fine = grid.halved()
     inside = fill(fine, capped_points, np.vstack([triangles, caps]))
     shell = _trace(fine, points_mm[triangles])
@@ -137,7 +140,7 @@ def _wall_behind_shell(
     return Wall(grid, _pool(muscle), surface, wall_mm)
 
 
-def cap_rims(points_mm: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def cap_rims(points_mm: np.ndarray, triangles: np.ndarray) -> Rims:
     """The points with the centre of each rim appended, fans that close the rims, and the rims' lengths."""
     count = len(points_mm)
     edges = np.sort(triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2), axis=1).astype(np.int64)

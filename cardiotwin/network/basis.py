@@ -61,11 +61,11 @@ class Basis:
         shapes = {count: region_bumps(distance, count) for count in {group.regions for group in GROUPS}}
         shapes = {count: bumps / bumps.norm(dim=1, keepdim=True) for count, bumps in shapes.items()}
         columns = [shapes[g.regions] * features[g.feature][:, None] if g.feature else shapes[g.regions] for g in GROUPS]
-        self.functions, self.beat_bumps = torch.cat(columns, dim=1), shapes[BEAT_REGIONS]
-        self.footprints = (self.functions.square() / (self.functions.square().sum(0) + 1e-6)).T  # (function, node)
+        functions, self.beat_bumps = torch.cat(columns, dim=1), shapes[BEAT_REGIONS]
+        self.footprints = (functions.square() / (functions.square().sum(0) + 1e-6)).T  # (function, node)
         counts = [sum(group.regions for group in GROUPS if group.field == field) for field in range(FIELD_COUNT)]
         self.sizes = [*counts, TIMING_COUNT]
-        self.by_field = [part.contiguous() for part in self.functions.split(counts, dim=1)]
+        self.by_field = [part.contiguous() for part in functions.split(counts, dim=1)]
         group_sizes = torch.tensor([group.regions for group in GROUPS] + [1] * TIMING_COUNT, device=device)
         self.group = torch.repeat_interleave(group_sizes)
         self.size = len(self.group)

@@ -14,6 +14,10 @@ class Gaussian:
     def sample(self) -> Tensor:
         return self.mean + self.log_scale.exp() * torch.randn_like(self.mean)
 
+    def standard(self) -> "Gaussian":
+        """N(0, I) of the same shape."""
+        return Gaussian(torch.zeros_like(self.mean), torch.zeros_like(self.mean))
+
     def divergence(self, other: "Gaussian") -> Tensor:
         """KL(self || other), summed over the last axis."""
         spread = ((2 * self.log_scale).exp() + (self.mean - other.mean) ** 2) / (2 * other.log_scale).exp()
@@ -35,6 +39,5 @@ def negative_elbo(
     log_likelihood: Tensor, posterior: Gaussian, prior: Gaussian, context_weight: float, bound_weight: float
 ) -> Tensor:
     """`prior` is p(c | S); `posterior` is q(c | S and the query), from which the likelihood's context was drawn."""
-    standard = Gaussian(torch.zeros_like(prior.mean), torch.zeros_like(prior.mean))
-    divergence = context_weight * posterior.divergence(prior) + bound_weight * prior.divergence(standard)
+    divergence = context_weight * posterior.divergence(prior) + bound_weight * prior.divergence(prior.standard())
     return divergence.mean() - log_likelihood

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from cardiotwin.anatomy import Heart, build_heart
+from cardiotwin.anatomy import Heart
 from cardiotwin.anatomy.description import describe, doubts
 from cardiotwin.errors import InputError
 from cardiotwin.files import Patient, read_patient
 from cardiotwin.methods.held_out import interval_widening, mean_error_ms, site_groups
 from cardiotwin.methods.registry import prepare_method
 from cardiotwin.methods.screening import Screened, screen
+from cardiotwin.preparation import heart_of
 from cardiotwin.twin.forecasters import FORECASTERS
 from cardiotwin.twin.summary import Study, Summary
 from cardiotwin.twin.tissue import tissue_arrays
@@ -25,11 +26,7 @@ def personalize(patient: Patient | str | Path, method: str = "meta", model: str 
     source = "patient" if isinstance(patient, Patient) else patient
     patient = patient if isinstance(patient, Patient) else read_patient(patient)
     mesh = patient.mesh
-    surface = patient.surface or ("wall" if len(mesh.tets) else None)
-    try:
-        heart = build_heart(mesh.points_mm, mesh.triangles, surface, patient.wall_mm)
-    except InputError as error:
-        raise InputError(f"{mesh.path or 'mesh'}: {error}") from error
+    heart = heart_of(patient)
     fitter = prepare_method(method, heart, Path(model) if model else None)
     prepared = time.perf_counter()
     try:

@@ -37,6 +37,11 @@ class Mesh:
     def size_mm(self) -> float:
         return size_of(self.points_mm[self.modelled])
 
+    def place(self, point_mm: ArrayLike) -> str:
+        """A point as the user would write it, in the file's unit."""
+        values = np.round(np.asarray(point_mm, float), 2) / self.mm_per_unit + 0.0
+        return f"({', '.join(f'{value:.6g}' for value in values)})"
+
     @classmethod
     def from_arrays(
         cls,

@@ -51,16 +51,15 @@ class Vicinity:
         near = np.isfinite(self._nodes.query(points_mm, distance_upper_bound=self.reach_mm)[0])
         # Between the nodes of a coarse mesh, only the cells can tell.
         low, high = self._nodes.mins - self.reach_mm, self._nodes.maxes + self.reach_mm
-        for index in np.flatnonzero(~near & ((low <= points_mm) & (points_mm <= high)).all(axis=1)):
-            near[index] = self._distance_mm(points_mm[index]) <= self.reach_mm
+        if (unsure := ~near & ((low <= points_mm) & (points_mm <= high)).all(axis=1)).any():
+            near[unsure] = self.distances_mm(points_mm[unsure]) <= self.reach_mm
         return near
 
     def check_sites(self, source: object, labels: list[str], points_mm: np.ndarray) -> None:
         for row in np.flatnonzero(~self.contains(points_mm)):
-            place = ", ".join(f"{value:.6g}" for value in points_mm[row] / self.mesh.mm_per_unit)
             raise InputError(
-                f"{source}: the pacing site ({place}) of {labels[row]} is {self._distance_mm(points_mm[row]):.0f} mm "
-                f"from the modelled part of the mesh. {FRAME_REMEDY}"
+                f"{source}: the pacing site {self.mesh.place(points_mm[row])} of {labels[row]} is "
+                f"{self.distances_mm(points_mm[[row]])[0]:.0f} mm from the modelled part of the mesh. {FRAME_REMEDY}"
             )
         self.check_scale(source, points_mm)
 
@@ -77,9 +76,14 @@ class Vicinity:
                     f"multiplied by {factor}, so they are in another unit. {FRAME_REMEDY}"
                 )
 
-    def _distance_mm(self, point_mm: np.ndarray) -> float:
-        signed_mm = self._surface_distance.FunctionValue(point_mm)
-        return max(signed_mm, 0.0) if len(self.mesh.tets) else abs(signed_mm)
+    def distances_mm(self, points_mm: np.ndarray) -> np.ndarray:
+        """From the surface; zero inside a volume."""
+        import pyvista as pv
+
+        found = pv.convert_array(np.zeros(len(points_mm)), deep=True)
+        self._surface_distance.FunctionValue(pv.convert_array(np.array(points_mm, float), deep=True), found)
+        signed_mm = np.array(pv.convert_array(found))
+        return signed_mm.clip(min=0) if len(self.mesh.tets) else abs(signed_mm)
 
     @cached_property
     def _surface_distance(self) -> Any:

@@ -4,10 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+OPTIONAL_COLUMNS = ("silent", "repolarization_ms", "bipolar_mv")
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """`silent` and `repolarization_ms` are NaN throughout if left out."""
+    """The optional columns are NaN throughout if left out."""
 
     name: str
     site_mm: np.ndarray  # [3]
@@ -16,13 +18,13 @@ class Recording:
     timed_from_stimulus: bool = False  # else time zero is unknown
     silent: np.ndarray = field(default_factory=lambda: np.empty(0))  # [point]: 1 scar, 0 alive, NaN not known
     repolarization_ms: np.ndarray = field(default_factory=lambda: np.empty(0))  # [point], on the clock of `lat_ms`
+    bipolar_mv: np.ndarray = field(default_factory=lambda: np.empty(0))  # [point], peak to peak
 
     def __post_init__(self) -> None:
-        for name in ("silent", "repolarization_ms"):
+        for name in OPTIONAL_COLUMNS:
             if not len(getattr(self, name)):
                 object.__setattr__(self, name, np.full(len(self.lat_ms), np.nan))
 
     def at(self, rows: np.ndarray) -> "Recording":
         """With only these points, in this order."""
-        columns = ("points_mm", "lat_ms", "silent", "repolarization_ms")
-        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+        return replace(self, **{name: getattr(self, name)[rows] for name in ("points_mm", "lat_ms", *OPTIONAL_COLUMNS)})

@@ -1,0 +1,67 @@
+"""What was understood of a patient, in words, before any fitting."""
+
+import numpy as np
+
+from cardiotwin.anatomy import Heart
+from cardiotwin.anatomy.description import describe, doubts
+from cardiotwin.files import MM_PER_UNIT, Mesh, Patient, Recording
+from cardiotwin.files.placement import Vicinity
+
+_MEASURED_POINTS = 5000  # of a denser recording, an even sample gives the distances
+
+
+def inspect_patient(patient: Patient, heart: Heart) -> list[str]:
+    """The lines that `cardiotwin check` prints."""
+    mesh, vicinity = patient.mesh, Vicinity(patient.mesh)
+    return [
+        *_mesh_lines(mesh),
+        *_wall_lines(heart, mesh),
+        *(line for recording in patient.recordings for line in _recording_lines(recording, vicinity)),
+        *(f"Note: {note}" for note in (*patient.notes, describe(heart))),
+        *(f"Warning: {doubt}" for doubt in doubts(heart, mesh.points_mm, mesh.triangles)),
+    ]
+
+
+def _mesh_lines(mesh: Mesh) -> list[str]:
+    names = {scale: name for name, scale in MM_PER_UNIT.items()}
+    cells = f"{len(mesh.cells):,} {'tetrahedra' if len(mesh.tets) else 'triangles'}"
+    unused = f", of which {count:,} are not modelled" if (count := np.sum(~mesh.modelled)) else ""
+    box = " x ".join(f"{side:.0f}" for side in np.ptp(mesh.points_mm[mesh.modelled], axis=0))
+    return [
+        f"Mesh: {cells} on {len(mesh.points_mm):,} nodes{unused}",
+        f"Unit: {names.get(mesh.mm_per_unit, f'{mesh.mm_per_unit:g} mm')}",
+        f"Size: {mesh.size_mm:.0f} mm across, in a box of {box} mm",
+    ]
+
+
+def _wall_lines(heart: Heart, mesh: Mesh) -> list[str]:
+    wall, found = heart.wall, heart.coordinates
+    if wall.source != "wall":
+        thickness, surfaces = f"assumed {wall.assumed_mm:.1f} mm thick", f"{wall.source} only"
+    else:
+        thickness = f"typically {np.median(found.thickness_mm):.1f} mm thick"
+        cavities = "left and right endocardium, septum" if found.chambers == 2 else "one endocardium"
+        surfaces = f"epicardium, {cavities}"
+    apex = mesh.place(wall.grid.to_mm(wall.voxels[found.height < 0.02].mean(axis=0)))
+    return [f"Wall: {wall.volume_ml:.3g} mL, {thickness}", f"Surfaces: {surfaces}; apex near {apex}"]
+
+
+def _recording_lines(recording: Recording, vicinity: Vicinity) -> list[str]:
+    times_ms = recording.lat_ms[np.isfinite(recording.lat_ms)]
+    counts = {
+        "with a time": len(times_ms),
+        "in scar": np.sum(recording.silent == 1),
+        "without a time": np.sum(np.isnan(recording.lat_ms) & (recording.silent != 1)),
+        "with repolarisation": np.isfinite(recording.repolarization_ms).sum(),
+        "with a voltage": np.isfinite(recording.bipolar_mv).sum(),
+    }
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+    clock = "after the stimulus" if recording.timed_from_stimulus else "on a clock whose zero will be fitted"
+    gaps_mm = vicinity.distances_mm(recording.points_mm[:: len(recording.points_mm) // _MEASURED_POINTS + 1])
+    site_gap_mm = vicinity.distances_mm(recording.site_mm[None])[0]
+    return [
+        f"Recording {recording.name}: {len(recording.points_mm):,} points ({kinds})",
+        *([f"  activation from {times_ms.min():.0f} to {times_ms.max():.0f} ms {clock}"] if len(times_ms) else []),
+        f"  distance from the mesh: median {np.median(gaps_mm):.1f} mm, largest {gaps_mm.max():.1f} mm",
+        f"  paced at {vicinity.mesh.place(recording.site_mm)}, {site_gap_mm:.1f} mm from the mesh",
+    ]

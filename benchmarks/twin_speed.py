@@ -15,7 +15,7 @@ import cardiotwin
 from cardiotwin.anatomy import build_heart
 from cardiotwin.anatomy.heart import fibres_at
 from cardiotwin.files import write_patient
-from cardiotwin.methods.registry import prepare_method
+from cardiotwin.methods.registry import Options, prepare_method
 from pde_sim import Solver, Stimulus, Tissue
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "meshes" / "example"
@@ -37,7 +37,7 @@ def main() -> None:
     mesh = cardiotwin.Mesh.from_arrays(*heart.wall.tetrahedra())
     twin, method = (
         cardiotwin.personalize(cardiotwin.Patient(mesh, patient.recordings)),
-        prepare_method("meta", heart, None),
+        prepare_method("meta", heart, Options()),
     )
     fibres = fibres_at(heart.coordinates, heart.wall.nearest_voxel(mesh.points_mm))
     solver, beat = Solver(mesh.points_mm, mesh.tets, Tissue(0.6, 0.35, fibres)), [[Stimulus(sites_mm[0])]]

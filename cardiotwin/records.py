@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -14,7 +15,7 @@ Record = TypeVar("Record")
 
 def save_record(path: Path, record: Any) -> None:
     with path.open("wb") as file:
-        np.savez_compressed(file, **_flatten(record, ""))
+        np.savez_compressed(file, **flatten(record))
 
 
 def load_record(path: Path, kind: type[Record]) -> Record:
@@ -25,19 +26,27 @@ def load_record(path: Path, kind: type[Record]) -> Record:
         raise InputError(f"{path}: the file is missing or damaged ({error}). Make it again.") from error
 
 
-def _flatten(record: Any, prefix: str) -> dict[str, Any]:
-    arrays: dict[str, Any] = {}
-    for field in fields(record):
-        value, name = getattr(record, field.name), prefix + field.name
-        arrays |= _flatten(value, f"{name}.") if is_dataclass(value) else {name: value}
-    return arrays
+def flatten(value: Any, name: str = "") -> dict[str, Any]:
+    """Arrays by dotted name. A tuple is its length and its items, and None is left out."""
+    if is_dataclass(value):
+        parts = [flatten(getattr(value, field.name), _joined(name, field.name)) for field in fields(value)]
+    elif isinstance(value, tuple):
+        parts = [{name: len(value)}, *(flatten(item, _joined(name, index)) for index, item in enumerate(value))]
+    else:
+        parts = [] if value is None else [{name: value}]
+    return {key: array for part in parts for key, array in part.items()}
 
 
-def _rebuild(kind: Any, arrays: Mapping[str, np.ndarray], prefix: str) -> Any:
-    values = {}
-    for name, hint in get_type_hints(kind).items():
-        if is_dataclass(hint):
-            values[name] = _rebuild(hint, arrays, f"{prefix}{name}.")
-        else:
-            values[name] = arrays[prefix + name] if hint is np.ndarray else hint(arrays[prefix + name])
-    return kind(**values)
+def _rebuild(kind: Any, arrays: Mapping[str, np.ndarray], name: str) -> Any:
+    if is_dataclass(kind):
+        hints = get_type_hints(kind).items()
+        return kind(**{field: _rebuild(hint, arrays, _joined(name, field)) for field, hint in hints})  # type: ignore[operator]
+    if get_origin(kind) is tuple:
+        return tuple(_rebuild(get_args(kind)[0], arrays, _joined(name, index)) for index in range(int(arrays[name])))
+    if isinstance(kind, UnionType):
+        return _rebuild(get_args(kind)[0], arrays, name) if name in arrays else None
+    return arrays[name] if kind is np.ndarray else kind(arrays[name])
+
+
+def _joined(name: str, part: str | int) -> str:
+    return f"{name}.{part}" if name else str(part)

@@ -1,14 +1,16 @@
 """The twin folder. It stands alone, holds no pickle, and appears whole or not at all."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import atomic_folder, check_output_folder, read_mesh, write_mesh
 from cardiotwin.records import load_record, save_record
 from cardiotwin.twin.forecasters import FORECASTERS
-from cardiotwin.twin.summary import FORMAT_VERSION, Study, Summary
+from cardiotwin.twin.migration import StudyOfFormat1
+from cardiotwin.twin.study import Study
+from cardiotwin.twin.summary import FORMAT_VERSION, Summary
 from cardiotwin.twin.twin import Twin
 
 FILES = "summary.json", "tissue.vtu", "forecaster.npz", "study.npz", "report.html"
@@ -51,7 +53,9 @@ def load_twin(folder: str | Path) -> Twin:
         raise InputError(
             f"{folder}: is a twin of format {stored['format_version']}, from a newer release. Upgrade cardiotwin."
         )
-    mesh = read_mesh(folder / TISSUE)
-    return Twin(
-        mesh, mesh.point_data, load_record(folder / FORECASTER, kind), summary, load_record(folder / STUDY, Study)
-    )
+    mesh, forecaster = read_mesh(folder / TISSUE), load_record(folder / FORECASTER, kind)
+    if summary.format_version == 1:
+        study = load_record(folder / STUDY, StudyOfFormat1).upgraded(forecaster.wall)
+    else:
+        study = load_record(folder / STUDY, Study)
+    return Twin(mesh, mesh.point_data, forecaster, replace(summary, format_version=FORMAT_VERSION), study)

@@ -77,30 +77,36 @@ def random_patient(seed: int, index: int) -> VirtualPatient:
 
 
 def pace_heart(
-    rng: np.random.Generator, heart: VirtualHeart, seen: Heart, visible: np.ndarray
+    rng: np.random.Generator,
+    heart: VirtualHeart,
+    seen: Heart,
+    visible: np.ndarray,
+    beats: int = BEAT_COUNT,
+    probes: int = PROBE_COUNT,
+    recovery_share: float = RECOVERY_SHARE,
 ) -> VirtualPatient | None:
     """Beats from and at the `visible` nodes. None when scar leaves too little to pace, or too few stimuli spread."""
     healthy = heart.tissue.speed_m_s > 0.6 * np.median(heart.tissue.speed_m_s)
     candidates = np.flatnonzero(visible & (heart.layer != INTERIOR) & healthy & ~heart.tissue.scar)
-    if heart.tissue.scar.mean() > 0.4 or len(candidates) < BEAT_COUNT:
+    if heart.tissue.scar.mean() > 0.4 or len(candidates) < beats:
         return None
-    sites_mm = heart.points_mm[rng.choice(candidates, BEAT_COUNT, replace=False)]
+    sites_mm = heart.points_mm[rng.choice(candidates, beats, replace=False)]
     nodes = rng.permutation(np.flatnonzero(visible))[:POINT_COUNT]
     radius_mm = rng.uniform(5, 8) * np.sqrt(heart.anatomy.wall.grid.spacing_mm / 2)
     pulse_ms = rng.uniform(12, 30)
-    lat_only = rng.random() > RECOVERY_SHARE
+    lat_only = rng.random() > recovery_share
     solution = Solver(heart.points_mm, heart.tets, heart.tissue.solver_tissue).run(
         [[Stimulus(site, radius_mm=radius_mm, duration_ms=pulse_ms)] for site in sites_mm],
         lat_only=lat_only,
         frame_ms=FRAME_MS,
-        probes=nodes[:PROBE_COUNT],
+        probes=nodes[:probes],
     )
     lat_ms = solution.lat_ms[:, nodes]
     spread = np.isfinite(lat_ms).mean(axis=1) > 0.7 * (1 - heart.tissue.scar[nodes].mean())
     spread &= ~solution.reentrant
     if spread.sum() < 8:
         return None
-    duration_ms, potential_mv = np.full_like(lat_ms, np.nan), np.zeros((BEAT_COUNT, 0, PROBE_COUNT))
+    duration_ms, potential_mv = np.full_like(lat_ms, np.nan), np.zeros((beats, 0, probes))
     if solution.repolarization_ms is not None and solution.potential_mv is not None:
         duration_ms, potential_mv = solution.repolarization_ms[:, nodes] - lat_ms, solution.potential_mv
     return VirtualPatient(

@@ -18,8 +18,13 @@ class VirtualTissue:
     speed_m_s: np.ndarray  # (node,) geometric mean of the planar speeds along and across fibres
 
 
-def random_tissue(rng: np.random.Generator, heart: Heart, points_mm: np.ndarray) -> VirtualTissue:
-    """Speeds are kept where the mesh resolves the front; stretching time afterwards widens their range."""
+def random_tissue(
+    rng: np.random.Generator, heart: Heart, points_mm: np.ndarray, scar_rng: np.random.Generator | None = None
+) -> VirtualTissue:
+    """Speeds are kept where the mesh resolves the front; stretching time afterwards widens their range.
+
+    With a `scar_rng` of their own, the scars vary while the rest stays.
+    """
     anatomy, voxel = heart.coordinates, heart.wall.nearest_voxel(points_mm)
     spacing_mm = heart.wall.grid.spacing_mm
 
@@ -34,7 +39,7 @@ def random_tissue(rng: np.random.Generator, heart: Heart, points_mm: np.ndarray)
         share = share * (anatomy.height[voxel] < rng.uniform(0.6, 0.9))
     along = along * (1 + (layer_gain - 1) * share)
 
-    outside_mm = _distance_outside_scar(rng, heart, points_mm, anatomy.depth[voxel])
+    outside_mm = distance_outside_scar(scar_rng or rng, spacing_mm, points_mm, anatomy.depth[voxel])
     scar = outside_mm < 0
     border = np.clip(1 - outside_mm / rng.uniform(3, 11), 0, 1)
     border = border if rng.random() < 0.6 else (border > 0.3) * 1.0
@@ -79,11 +84,11 @@ def _random_fibres(rng: np.random.Generator, heart: Heart, points_mm: np.ndarray
     return fibre_directions(frames, helix + rng.uniform(0, 0.3) * smooth_field(rng, points_mm, 20))
 
 
-def _distance_outside_scar(
-    rng: np.random.Generator, heart: Heart, points_mm: np.ndarray, depth: np.ndarray
+def distance_outside_scar(
+    rng: np.random.Generator, voxel_mm: float, points_mm: np.ndarray, depth: np.ndarray
 ) -> np.ndarray:
     """Roughly signed distance to up to three scars: round or ragged, transmural or not, some with a channel."""
-    size = np.sqrt(heart.wall.grid.spacing_mm / 2)
+    size = np.sqrt(voxel_mm / 2)
     outside_mm = np.full(len(points_mm), np.inf)
     for _ in range(rng.choice(4, p=[0.16, 0.42, 0.3, 0.12])):
         offsets = points_mm - points_mm[rng.integers(len(points_mm))]

@@ -1,7 +1,7 @@
 """Forecasts of measurements that the fit was not given."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -13,6 +13,7 @@ from cardiotwin.anatomy.graph import spread_evenly
 from cardiotwin.files import Recording
 from cardiotwin.methods.registry import Method
 from cardiotwin.twin.forecasters import Forecaster
+from cardiotwin.twin.study import HeldOut
 
 SAME_SITE_MM = 4.0
 MAX_FOLDS = 10
@@ -24,30 +25,21 @@ CHECKED_QUANTILE = 0.75
 USUAL_RATIO, UNTIMED_WIDTH = 0.75, 0.9
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """The timed points of one recording."""
-
-    name: str
-    measured_ms: np.ndarray  # moved to the forecast's time zero where either is unknown
-    forecast_ms: np.ndarray
-    half_width_ms: np.ndarray  # NaN for a method with no interval
-
-    @property
-    def errors_ms(self) -> np.ndarray:
-        return abs(self.measured_ms - self.forecast_ms)
-
-    @property
-    def unexplained(self) -> float:
-        """The typical error over that of forecasting one time for all points."""
-        return float(np.median(self.errors_ms) / (np.median(abs(self.measured_ms - np.median(self.measured_ms))) + 1))
-
-
 def site_groups(recordings: Sequence[Recording]) -> np.ndarray:
     """A number from 0 per recording, the same for those paced from one site."""
     if len(recordings) == 1:
         return np.zeros(1, int)
     return fclusterdata([recording.site_mm for recording in recordings], SAME_SITE_MM, "distance") - 1
+
+
+def fold_evaluations(evaluations: int) -> int:
+    """The budget of each held-out fit of a costly method. With five sites, they double its time."""
+    return max(evaluations // 5, 1)
+
+
+def expected_evaluations(recordings: Sequence[Recording], evaluations: int) -> int:
+    sites = site_groups(recordings).max() + 1
+    return evaluations + fold_evaluations(evaluations) * (min(sites, MAX_FOLDS) if sites > 1 else BLOCK_FOLDS)
 
 
 def hold_out(method: Method, recordings: Sequence[Recording]) -> list[HeldOut]:
@@ -71,7 +63,7 @@ def check(forecaster: Forecaster, recording: Recording, zero_known: bool, rest: 
         beat = forecaster.probe(part.points_mm[timed]).pace(part.site_mm[None])
         lat_ms = beat.lat_ms[:, 0].numpy()
         half_width_ms = np.full_like(lat_ms, np.nan) if beat.half_width_ms is None else beat.half_width_ms[:, 0].numpy()
-        return HeldOut(part.name, part.lat_ms[timed], lat_ms, half_width_ms)
+        return HeldOut(part.name, part.points_mm[timed], part.lat_ms[timed], lat_ms, half_width_ms)
 
     result = forecast(recording)
     if zero_known and recording.timed_from_stimulus:

@@ -8,15 +8,16 @@ import torch
 
 from cardiotwin.anatomy import Heart
 from cardiotwin.files import Recording
+from cardiotwin.methods.registry import Method
 from cardiotwin.network.evidence import Evidence, Support
-from cardiotwin.network.model import Domain, log_speed_m_s
-from cardiotwin.network.weights import SHIPPED, load_model
+from cardiotwin.network.model import Domain, MetaModel, log_speed_m_s
+from cardiotwin.network.weights import load_model
 from cardiotwin.twin.forecasters import ClockForecaster
 
 
-class Network:
+class Network(Method):
     def __init__(self, heart: Heart, model: Path | None, adapts: bool) -> None:
-        trained = load_model(model or SHIPPED)
+        trained = load_model(model, MetaModel(), "meta")
         self.heart, self.adapts, self.model_version = heart, adapts, trained.version
         self._network = trained.network.requires_grad_(False)
         self._domain = Domain(heart.graph)

@@ -1,7 +1,10 @@
 """From a patient to a twin, by any method."""
 
 import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -9,28 +12,73 @@ import numpy as np
 from cardiotwin.anatomy import Heart
 from cardiotwin.anatomy.description import describe, doubts
 from cardiotwin.errors import InputError
-from cardiotwin.files import Patient, read_patient
-from cardiotwin.methods.held_out import interval_widening, mean_error_ms, site_groups
-from cardiotwin.methods.registry import prepare_method
-from cardiotwin.methods.screening import Screened, screen
+from cardiotwin.files import Patient, Recording, read_patient
+from cardiotwin.methods.held_out import expected_evaluations, interval_widening, mean_error_ms, site_groups
+from cardiotwin.methods.registry import EVALUATIONS, Options, prepare_method
+from cardiotwin.methods.screening import screen
 from cardiotwin.preparation import heart_of
 from cardiotwin.twin.forecasters import FORECASTERS
-from cardiotwin.twin.summary import Study, Summary
+from cardiotwin.twin.study import Study
+from cardiotwin.twin.summary import Summary
 from cardiotwin.twin.tissue import tissue_arrays
 from cardiotwin.twin.twin import Twin
 
+Progress = Callable[[float], object]
 
-def personalize(patient: Patient | str | Path, method: str = "meta", model: str | Path | None = None) -> Twin:
-    """Makes the twin of a patient or patient folder. `model` replaces the shipped weights."""
+
+def personalize(
+    patient: Patient | str | Path,
+    method: str = "meta",
+    model: str | Path | None = None,
+    *,
+    evaluations: int = EVALUATIONS,
+    journal: str | Path | None = None,
+    progress: Progress | None = None,
+) -> Twin:
+    """Makes the twin of a patient or patient folder. `model` replaces the shipped weights.
+
+    The rest is for `pvh`: its budget, a file from which it resumes, and a function that is given the share done after
+    each evaluation, and may raise to cancel.
+    """
     started = time.perf_counter()
-    source = "patient" if isinstance(patient, Patient) else patient
+    source = "patient" if isinstance(patient, Patient) else str(patient)
     patient = patient if isinstance(patient, Patient) else read_patient(patient)
-    mesh = patient.mesh
     heart = heart_of(patient)
-    fitter = prepare_method(method, heart, Path(model) if model else None)
+    patient = replace(patient, notes=(*patient.notes, describe(heart)))
+    options = Options(Path(model) if model else None, evaluations, Path(journal) if journal else None)
+    return _fit(source, patient, heart, method, options, progress, started)
+
+
+def refit(
+    twin: Twin,
+    recordings: Sequence[Recording],
+    method: str = "meta",
+    *,
+    evaluations: int = EVALUATIONS,
+    progress: Progress | None = None,
+) -> Twin:
+    """A twin of the same heart, from other recordings or by another method."""
+    started, summary = time.perf_counter(), twin.summary
+    patient = Patient(twin.mesh, tuple(recordings), notes=tuple(summary.notes), hashes=summary.input_sha256)
+    return _fit("twin", patient, twin.heart, method, Options(evaluations=evaluations), progress, started)
+
+
+def _fit(
+    source: str,
+    patient: Patient,
+    heart: Heart,
+    method: str,
+    options: Options,
+    progress: Progress | None,
+    started: float,
+) -> Twin:
+    if progress and patient.recordings:
+        done, total = count(1), expected_evaluations(patient.recordings, options.evaluations)
+        options = replace(options, on_evaluation=lambda: progress(min(next(done) / total, 1)))
+    fitter, mesh = prepare_method(method, heart, options), patient.mesh
     prepared = time.perf_counter()
     try:
-        screened = screen(fitter, patient.recordings)
+        screened = screen(fitter.for_held_out(), patient.recordings)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     checked = time.perf_counter()
@@ -57,20 +105,13 @@ def personalize(patient: Patient | str | Path, method: str = "meta", model: str 
         interval_widening=interval_widening(screened.held_out, zero_known) if fitter.adapts else 1.0,
         time_zero_known=zero_known,
         warnings=doubts(heart, mesh.points_mm, mesh.triangles) + screened.warnings,
-        notes=[*patient.notes, describe(heart)],
+        notes=[*patient.notes],
         seconds={name: round(value, 4) for name, value in seconds.items()},
         input_sha256=dict(patient.hashes),
         model_version=fitter.model_version,
         cardiotwin_version=version("cardiotwin"),
+        solver_calls=fitter.solver_calls,
     )
-    tissue = tissue_arrays(mesh, heart.wall, heart.coordinates, forecaster)
-    return Twin(mesh, tissue, forecaster, summary, _study(heart, screened))
-
-
-def _study(heart: Heart, screened: Screened) -> Study:
-    return Study(
-        view_axes=heart.view_axes(),
-        sites_mm=np.array([recording.site_mm for recording in screened.recordings]),
-        measured_ms=np.concatenate([[], *(result.measured_ms for result in screened.held_out)]),
-        held_out_ms=np.concatenate([[], *(result.forecast_ms for result in screened.held_out)]),
-    )
+    sites_mm = np.array([recording.site_mm for recording in screened.recordings])
+    study = Study(heart.coordinates, heart.view_axes(), sites_mm, tuple(patient.recordings), tuple(screened.held_out))
+    return Twin(mesh, tissue_arrays(mesh, heart.wall, heart.coordinates, forecaster), forecaster, summary, study)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from cardiotwin.errors import InputError
 
@@ -13,27 +15,52 @@ if TYPE_CHECKING:
     from cardiotwin.files import Recording
     from cardiotwin.twin.forecasters import Forecaster
 
-METHODS = ("meta", "population", "distance")
+PAPER_NETWORKS = ("meta-gru", "global-gru", "single-gru", "instance-gru")
+METHODS = ("meta", "pvh", "eikonal", "population", "distance", *PAPER_NETWORKS)
+EVALUATIONS = 100
 
 
-class Method(Protocol):
-    @property
-    def model_version(self) -> str | None: ...
+@dataclass(frozen=True)
+class Options:
+    model: Path | None = None  # in place of the shipped weights
+    evaluations: int = EVALUATIONS  # this and the rest are for `pvh`
+    journal: Path | None = None  # keeps the evaluations, so that an interrupted fit resumes
+    on_evaluation: Callable[[], object] | None = None
 
-    @property
-    def adapts(self) -> bool:
-        """Whether the recordings change the result."""
 
+class Method(ABC):
+    model_version: str | None = None
+    adapts = True  # whether the recordings change the result
+    solver_calls = 0  # beats simulated so far
+
+    @abstractmethod
     def fit(self, recordings: Sequence[Recording]) -> Forecaster: ...
 
+    def for_held_out(self) -> Method:
+        """What makes the many fits that estimate the error."""
+        return self
 
-def prepare_method(name: str, heart: Heart, model: Path | None) -> Method:
-    if name not in METHODS:
-        raise InputError(f"there is no method {name!r}. Choose one of {', '.join(METHODS)}.")
-    if name == "distance":
-        from cardiotwin.methods.distance import DistanceLine
 
-        return DistanceLine(heart)
-    from cardiotwin.methods.meta import Network
+def prepare_method(name: str, heart: Heart, options: Options) -> Method:
+    match name:
+        case "meta" | "population":
+            from cardiotwin.methods.meta import Network
 
-    return Network(heart, model, adapts=name == "meta")
+            return Network(heart, options.model, adapts=name == "meta")
+        case "pvh":
+            from cardiotwin.methods.pvh import VirtualHeartSearch
+
+            return VirtualHeartSearch(heart, options)
+        case "eikonal":
+            from cardiotwin.methods.eikonal import EikonalFit
+
+            return EikonalFit(heart)
+        case "distance":
+            from cardiotwin.methods.distance import DistanceLine
+
+            return DistanceLine(heart)
+        case _ if name in PAPER_NETWORKS:
+            from cardiotwin.methods.paper import PaperNetwork
+
+            return PaperNetwork(heart, name, options.model)
+    raise InputError(f"there is no method {name!r}. Choose one of {', '.join(METHODS)}.")

@@ -7,14 +7,15 @@ import numpy as np
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Recording
-from cardiotwin.methods.held_out import HeldOut, check, hold_out, site_groups
+from cardiotwin.methods.held_out import check, hold_out, site_groups
 from cardiotwin.methods.registry import Method
+from cardiotwin.twin.study import HeldOut
 
 SPEED_RANGE_M_S = (0.02, 20.0)  # far beyond any muscle, so that only a wrong unit lies outside
 DURATION_RANGE_MS = (20.0, 1000.0)
 MIN_POINTS, MIN_REACH_MM = 8, 15.0  # with less, a recording is too slight to judge
 SUSPECT_FROM = 0.3  # unexplained share from which a recording is tested against the others
-SURPRISE_FROM = 1.5  # its typical error, in half-widths of the interval
+SURPRISE_FROM = 1.5  # its typical error, in half-widths of the interval, or else in the others' errors
 GROSS_SURPRISE_FROM = 3.5  # from here on, a tissue that explains it is likelier invented than found
 IRRECONCILABLE_FROM = 0.2  # its unexplained share even when the fit includes it
 CONTRADICTION_RATIO = 3.0  # of its unexplained share to theirs
@@ -45,9 +46,12 @@ def screen(method: Method, recordings: Sequence[Recording]) -> Screened:
         suspect = next(recording for recording in kept if recording.name == worst.name)
         others = [recording for recording in kept if recording is not suspect]
         # A sound recording may surprise, as by showing hidden scar, but then some tissue explains it with the rest.
-        surprise = np.median(worst.errors_ms / worst.half_width_ms)
-        reconciled = check(method.fit(kept), suspect, zero_known=True).unexplained < IRRECONCILABLE_FROM
-        if surprise < (GROSS_SURPRISE_FROM if reconciled else SURPRISE_FROM):
+        usual_ms = np.quantile(np.concatenate([r.errors_ms for r in results if r is not worst]), 0.75)
+        surprise = np.median(worst.errors_ms / np.nan_to_num(worst.half_width_ms, nan=usual_ms + 1e-3))
+        if surprise < SURPRISE_FROM or (
+            surprise < GROSS_SURPRISE_FROM
+            and check(method.fit(kept), suspect, zero_known=True).unexplained < IRRECONCILABLE_FROM
+        ):
             break
         # The suspect spoils the others' forecasts too, so they are judged again without it.
         other_results = hold_out(method, others)

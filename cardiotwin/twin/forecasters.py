@@ -1,6 +1,5 @@
 """What a method leaves in a twin. Each kind can be stored as it is, and probed at any points of the heart."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,22 +14,8 @@ from cardiotwin.anatomy.attachment import attach, attach_stimulus
 from cardiotwin.anatomy.wall import Wall
 from cardiotwin.network import waveform
 from cardiotwin.network.clock import Lattice, Points, Sources
-from cardiotwin.network.fronts import LOG_TAU_MS
 from cardiotwin.network.physiology import Beats, Pacer, Physiology
-
-
-@dataclass(frozen=True)
-class Probe:
-    """A forecaster read at fixed points."""
-
-    pace: Callable[[np.ndarray], Beats]  # from sites (site, 3) in mm
-    scar_probability: np.ndarray
-    silent: np.ndarray  # bool: not expected to activate
-    speed_m_s: np.ndarray
-    duration_ms: np.ndarray
-    waveforms: Tensor  # (row, phase), see `network.waveform`
-    waveform_row: Tensor
-    tau_ms: float
+from cardiotwin.twin.probe import Probe
 
 
 @dataclass(frozen=True)
@@ -90,9 +75,6 @@ class DistanceForecaster:
             silent=scar,
             speed_m_s=~scar / self.slowness_ms_mm,
             duration_ms=np.full(len(scar), self.duration_ms),
-            waveforms=waveform.tabulate(waveform.generic_shape()[None]),
-            waveform_row=torch.zeros(len(scar), dtype=torch.long),
-            tau_ms=float(np.exp(LOG_TAU_MS)),
         )
 
 

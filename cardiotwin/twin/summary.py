@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,7 @@ class Summary:
     input_sha256: dict[str, str]
     model_version: str | None
     cardiotwin_version: str
+    solver_calls: int = 0  # beats simulated for the fit to all recordings
     format_version: int = FORMAT_VERSION
 
     @property
@@ -36,13 +35,3 @@ class Summary:
                 "(blocks of points held out; beats from new sites will be less accurate)"
             )
         return "Held-out error: unknown (too few points to hold any out)"
-
-
-@dataclass(frozen=True)
-class Study:
-    """The recordings' geometry and held-out forecasts, which the report draws."""
-
-    view_axes: np.ndarray  # (3, 3) rows: towards the left ventricle, the back, and the base
-    sites_mm: np.ndarray  # (recording, 3)
-    measured_ms: np.ndarray  # (point,), moved to the forecast's time zero where their own is unknown
-    held_out_ms: np.ndarray  # (point,)

@@ -9,11 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
+from cardiotwin.anatomy import Heart
+from cardiotwin.anatomy.graph import build_graph
 from cardiotwin.errors import InputError
-from cardiotwin.files import Mesh, Sites, write_beats
+from cardiotwin.files import Mesh, Recording, Sites, write_beats
 from cardiotwin.twin.beat import Beat, pace
-from cardiotwin.twin.forecasters import Forecaster, Probe
-from cardiotwin.twin.summary import Study, Summary
+from cardiotwin.twin.forecasters import ClockForecaster, Forecaster
+from cardiotwin.twin.probe import Probe
+from cardiotwin.twin.study import HeldOut, Study
+from cardiotwin.twin.summary import Summary
 
 FRAME_RANGE_MS = (0.1, 1000.0)
 
@@ -37,6 +41,20 @@ class Twin:
     forecaster: Forecaster
     summary: Summary
     study: Study
+
+    @property
+    def recordings(self) -> tuple[Recording, ...]:
+        return self.study.recordings
+
+    @property
+    def held_out(self) -> tuple[HeldOut, ...]:
+        return self.study.held_out
+
+    @cached_property
+    def heart(self) -> Heart:
+        forecaster, coordinates = self.forecaster, self.study.coordinates
+        graph = forecaster.graph if isinstance(forecaster, ClockForecaster) else None
+        return Heart(forecaster.wall, coordinates, graph or build_graph(forecaster.wall, coordinates))
 
     @cached_property
     def _probe(self) -> Probe:

@@ -54,12 +54,24 @@ class Pacer:
         stacked = torch.cat([fronts.waves, fronts.lag, log_half_width, heart.log_duration[:, None] + 0.05 * stretch], 1)
         wave_values, lag, log_half_width, log_duration = points.read(stacked).chunk(4, dim=1)
         tau_ms = heart.conduction.tau_ms
-        lat_ms = tau_ms * softplus(heart.conduction.arrival(travel(wave_values), lag), beta=4)
-        return Beats(lat_ms, tau_ms.detach() * log_half_width.exp(), log_duration.exp())
+        return Beats(self.lat_ms(wave_values, lag), tau_ms.detach() * log_half_width.exp(), log_duration.exp())
+
+    def lat_ms(self, wave_values: Tensor, lag: Tensor) -> Tensor:
+        """From the fields of `Fronts`, read at some points."""
+        conduction = self.physiology.conduction
+        return conduction.tau_ms * softplus(conduction.arrival(travel(wave_values), lag), beta=4)
 
     @torch.no_grad()
     def _variance(self, sites: Sources, fronts: Fronts) -> Tensor:
-        """(node, site) variance of the arrival over the posterior's draws, to first order."""
+        """(node, site) variance of the arrival over the posterior's draws."""
+        change = self.departures(sites, fronts)
+        if not self.physiology.time_zero_known:
+            change -= change[::8].median(0).values
+        return change.square().mean(-1).clamp(1e-4, 100)
+
+    @torch.no_grad()
+    def departures(self, sites: Sources, fronts: Fronts) -> Tensor:
+        """(node, site, draw): how far each of the posterior's draws moves the arrival, in tau and to first order."""
         heart, lattice, waves = self.physiology, self.lattice, fronts.waves
         drops = lattice.differences(waves).split(1, dim=1)
         loads = [lattice.differences.transpose @ (self.conductance_draws * drop) for drop in drops]
@@ -69,9 +81,22 @@ class Pacer:
         node_travel = travel(waves)
         change = change * node_travel.exp()[..., None] - at_site
         change += heart.field_draws[:, None, DELAY] + sites.points.read(heart.field_draws[:, LATENCY].contiguous())
-        change += (
-            torch.cat([node_travel[..., None], warp_terms(node_travel), fronts.blurs], dim=-1) @ heart.timing_draws
+        change += _timing_terms(node_travel, fronts) @ heart.timing_draws
+        return change
+
+    @torch.no_grad()
+    def contrast_departures(self, sites: Sources, fronts: Fronts, weights: Tensor) -> Tensor:
+        """(site, draw): `departures` summed with (node, site) weights, by one adjoint solve in place of one a draw."""
+        heart, lattice, node_travel = self.physiology, self.lattice, travel(fronts.waves)
+        total = weights.sum(0)
+        adjoint = self.clock.solver.solve(weights * node_travel.exp() - total * sites.points.columns(len(weights)))
+        return (
+            (lattice.differences(adjoint) * lattice.differences(fronts.waves)).T @ self.conductance_draws
+            + weights.T @ heart.field_draws[:, DELAY]
+            + total[:, None] * sites.points.read(heart.field_draws[:, LATENCY].contiguous())
+            + (weights[..., None] * _timing_terms(node_travel, fronts)).sum(0) @ heart.timing_draws
         )
-        if not heart.time_zero_known:
-            change -= change[::8].median(0).values
-        return change.square().mean(-1).clamp(1e-4, 100)
+
+
+def _timing_terms(node_travel: Tensor, fronts: Fronts) -> Tensor:
+    return torch.cat([node_travel[..., None], warp_terms(node_travel), fronts.blurs], dim=-1)

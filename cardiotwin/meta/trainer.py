@@ -27,6 +27,8 @@ VALIDATIONS = 5
 
 
 class Task(Protocol):
+    """One whose loss changes as training goes on may add `begin(step, steps)`, which precedes each episode."""
+
     def build_model(self) -> Any: ...
 
     def loss(self, model: Any, rng: np.random.Generator) -> Tensor:
@@ -43,6 +45,8 @@ class Recipe:
     learning_rate: float = 3e-3
     warm_up_steps: int = 40
     largest_gradient: float = 5.0  # norm, per episode
+    weight_decay: float = 0.03  # of the hidden layers
+    checkpoint_every: int = CHECKPOINT_EVERY
 
     def rate(self, step: int) -> float:
         """Rises, holds, and falls to nothing over the last 60%."""
@@ -51,7 +55,7 @@ class Recipe:
 
 def train(task: Task, model: nn.Module, recipe: Recipe, folder: Path, workers: int | None = None) -> dict[str, float]:
     """Trains `model` in place, on its device, from the checkpoint in `folder` if any. Returns the last validation."""
-    optimisers = _optimisers(model)
+    optimisers = _optimisers(model, recipe.weight_decay)
     first_step = _restore(folder / CHECKPOINT, model, optimisers, recipe) if (folder / CHECKPOINT).exists() else 0
     parameters = list(model.parameters())
     losses, scores = [], {}
@@ -68,9 +72,9 @@ def train(task: Task, model: nn.Module, recipe: Recipe, folder: Path, workers: i
                 optimiser.param_groups[0]["lr"] = recipe.rate(step)
                 optimiser.step()
             done = step + 1
-            if done % CHECKPOINT_EVERY == 0 or done == recipe.steps:
+            if done % recipe.checkpoint_every == 0 or done == recipe.steps:
                 _save(folder / CHECKPOINT, model, optimisers, recipe, done)
-                due = done == recipe.steps or done % max(recipe.steps // VALIDATIONS, 500) < CHECKPOINT_EVERY
+                due = done == recipe.steps or done % max(recipe.steps // VALIDATIONS, 500) < recipe.checkpoint_every
                 scores = task.validate(model) if due else {}
                 entry = {"step": done, "loss": float(np.nanmean(losses))} | scores
                 with (folder / "log.jsonl").open("a") as log:
@@ -80,26 +84,29 @@ def train(task: Task, model: nn.Module, recipe: Recipe, folder: Path, workers: i
     return scores or task.validate(model)
 
 
-def _optimisers(model: nn.Module) -> list[torch.optim.Optimizer]:
+def _optimisers(model: nn.Module, weight_decay: float = Recipe.weight_decay) -> list[torch.optim.Optimizer]:
     """Muon for the hidden layers' matrices, Adam for the rest."""
     hidden = [p for p in model.parameters() if p.ndim == 2 and min(p.shape) >= 16]
     rest = [p for p in model.parameters() if all(p is not matrix for matrix in hidden)]
     return [
-        torch.optim.Muon(hidden, weight_decay=0.03, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.Adam(rest, betas=(0.9, 0.98)),
+        torch.optim.Muon(hidden, weight_decay=weight_decay, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam(rest, betas=(0.9, 0.98), fused=True),
     ]
 
 
 def _gradient(task: Task, model: nn.Module, recipe: Recipe, episode: int) -> tuple[float, np.ndarray]:
     rng = np.random.default_rng([recipe.seed, episode])
     torch.manual_seed(rng.integers(2**31))
+    if hasattr(task, "begin"):
+        task.begin(episode // recipe.episodes_per_step, recipe.steps)
     loss = task.loss(model, rng)
     parts = torch.autograd.grad(loss, list(model.parameters()), allow_unused=True, materialize_grads=True)
     gradient = torch.cat([part.ravel() for part in parts])
-    if not gradient.isfinite().all():  # stopping would not help: a resumed run meets the same episode
+    norm = gradient.norm()
+    if not norm.isfinite():  # stopping would not help: a resumed run meets the same episode
         warnings.warn(f"episode {episode} has no finite gradient and is skipped", stacklevel=1)
-        gradient = torch.zeros_like(gradient)
-    return loss.item(), (gradient / (gradient.norm() / recipe.largest_gradient).clamp(min=1)).cpu().numpy()
+        gradient, norm = torch.zeros_like(gradient), torch.zeros_like(norm)
+    return loss.item(), (gradient / (norm / recipe.largest_gradient).clamp(min=1)).cpu().numpy()
 
 
 _worker: list[Any] = []

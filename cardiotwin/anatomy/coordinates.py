@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from cardiotwin.anatomy.labels import Labels
 from cardiotwin.anatomy.rays import ENCLOSED_BELOW, escape
 from cardiotwin.anatomy.wall import Wall
 
@@ -49,17 +50,33 @@ def fibre_directions(frames: np.ndarray, helix: np.ndarray) -> np.ndarray:
 
 
 def find_coordinates(wall: Wall) -> Coordinates:
+    return labelled_coordinates(wall, None)[0]
+
+
+def labelled_coordinates(wall: Wall, labels: Labels | None) -> tuple[Coordinates, list[str]]:
+    """The coordinates, and what was taken from the labels for them."""
     muscle = wall.fraction > 0
     skin = np.argwhere(ndimage.binary_dilation(muscle) & ~muscle)
     openness, way_out = escape(muscle, skin)
     inner = _average_nearby(skin, openness[:, None], muscle.shape, 0.8)[:, 0] < ENCLOSED_BELOW
     if not inner.any():  # a shallow dish: its more sheltered side is the endocardium
         inner = openness <= np.quantile(openness, 0.3)
-    axis = _long_axis(wall.voxels, way_out[inner])
+    axis, taken, sides = _long_axis(wall.voxels, way_out[inner]), [], None
     # The cut at the base sees as much of the outside as the epicardium, but depth must not count from it.
     base = ~inner & (unit(way_out) @ axis > 0.8) & (skin @ axis > np.median(skin @ axis))
     outer = skin[~inner & ~base]
-    left, *right = _chambers(skin[inner], openness[inner], outer, muscle, axis)
+    if labels and (surfaces := labels.surfaces(wall.grid.to_mm(skin), inner)):
+        inner, outer = surfaces[0], skin[surfaces[1] & ~(base & ("base" not in labels.masks))]
+        taken.append("surfaces")
+        if cavities := labels.cavities(wall.grid.to_mm(skin[inner])):
+            sides = [skin[inner][side] for side in cavities]
+            taken.append("ventricles")
+    if sides is None:
+        sides = _chambers(skin[inner], openness[inner], outer, muscle, axis)
+        if labels and len(sides) == 2 and (swap := labels.swaps(*map(wall.grid.to_mm, sides))) is not None:
+            sides = sides[::-1] if swap else sides
+            taken.append("ventricles")
+    left, *right = sides
 
     to_left, from_left = _offsets(left, wall.voxels)
     to_outer, from_outer = _offsets(outer, wall.voxels)
@@ -71,7 +88,7 @@ def find_coordinates(wall: Wall) -> Coordinates:
     across = np.where(right_wall[:, None], from_right, from_left) - np.where(septal[:, None], from_right, from_outer)
     height = wall.voxels @ axis
     spacing_mm = wall.grid.spacing_mm
-    return Coordinates(
+    coordinates = Coordinates(
         long_axis=axis @ wall.grid.axes,
         chambers=1 + len(right),
         to_endocardium_mm=np.minimum(to_left, to_right) * spacing_mm,
@@ -83,6 +100,7 @@ def find_coordinates(wall: Wall) -> Coordinates:
         right=is_right,
         across=unit(_average_nearby(wall.voxels, unit(across), muscle.shape, 1.3)) @ wall.grid.axes,
     )
+    return coordinates, taken
 
 
 def _long_axis(voxels: np.ndarray, ways_out: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ def describe(heart: Heart) -> str:
     wall = heart.wall
     if wall.source == "wall":
         chambers = "two ventricles" if heart.coordinates.chambers == 2 else "one ventricle"
-        return f"Took the mesh to be the wall of {chambers}, with {wall.volume_ml:.0f} mL of muscle."
+        return f"Took the mesh to be the wall of {chambers}, with {wall.volume_ml:.0f} mL of muscle. {heart.remarks}".strip()
     return (
         f"Took the mesh to be an {wall.source} and put a wall of {wall.assumed_mm:.1f} mm behind it. "
         "`surface` and `wall_mm` in patient.toml change this."

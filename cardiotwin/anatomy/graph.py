@@ -48,7 +48,10 @@ class Graph:
         return self.features[:, NODE_FEATURES.index(name)]
 
 
-def build_graph(wall: Wall, coordinates: Coordinates, node_count: int = NODE_COUNT) -> Graph:
+def build_graph(
+    wall: Wall, coordinates: Coordinates, node_count: int = NODE_COUNT, fibres: np.ndarray | None = None
+) -> Graph:
+    """`fibres` (voxel, 3) replace the rule's."""
     spacing = (wall.weights.sum() / node_count) ** (1 / 3)  # voxels
     nodes, owner = _cluster(wall, node_count)
     edges = _edges_within_wall(wall, nodes, owner, REACH * spacing)
@@ -66,12 +69,12 @@ def build_graph(wall: Wall, coordinates: Coordinates, node_count: int = NODE_COU
     steps = (points_mm[edges[::-1]] - points_mm[edges]) / spacing_mm
     lengths = sparse.csr_array((np.linalg.norm(steps[0], axis=1), tuple(edges)), shape=(len(nodes),) * 2)
 
-    helix = helix_radians(coordinates.depth)
+    fibre_cos, fibre_sin = _fibre_tensor(coordinates, fibres)
     layer_mm = 1.2 * wall.grid.spacing_mm
     features = {
         "depth": average @ (2 * coordinates.depth - 1),
-        "fibre_cos": average @ np.cos(2 * helix),
-        "fibre_sin": average @ np.sin(2 * helix),
+        "fibre_cos": average @ fibre_cos,
+        "fibre_sin": average @ fibre_sin,
         "endocardial": average @ np.exp(-((coordinates.to_endocardium_mm / layer_mm) ** 2)),
         "epicardial": average @ np.exp(-((coordinates.to_epicardium_mm / layer_mm) ** 2)),
         "septal": average @ coordinates.septal,
@@ -93,6 +96,15 @@ def build_graph(wall: Wall, coordinates: Coordinates, node_count: int = NODE_COU
         edge_steps=np.einsum("sedx,sex->sed", frames[edges], steps).astype(np.float16),
         region_distance=dijkstra(lengths, False, spread_evenly(nodes, REGION_COUNT)).T.astype(np.float16, order="C"),
     )
+
+
+def _fibre_tensor(coordinates: Coordinates, fibres: np.ndarray | None) -> np.ndarray:
+    """(2, voxel): cos and sin of twice the helix angle, less for a fibre that leaves the wall's plane."""
+    if fibres is None:
+        helix = helix_radians(coordinates.depth)
+        return np.array([np.cos(2 * helix), np.sin(2 * helix)])
+    around, along, _ = np.einsum("vdx,vx->dv", local_frames(coordinates.across, coordinates.long_axis), fibres)
+    return np.array([around**2 - along**2, 2 * around * along])
 
 
 def spread_evenly(points: np.ndarray, count: int) -> np.ndarray:

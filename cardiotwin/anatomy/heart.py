@@ -1,8 +1,10 @@
 """The one internal heart that every kind of mesh becomes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from cardiotwin.anatomy.attachment import Attachment, attach, attach_stimulus
 from cardiotwin.anatomy.coordinates import (
@@ -10,10 +12,12 @@ from cardiotwin.anatomy.coordinates import (
     fibre_directions,
     find_coordinates,
     helix_radians,
+    labelled_coordinates,
     local_frames,
     unit,
 )
 from cardiotwin.anatomy.graph import Graph, build_graph
+from cardiotwin.anatomy.labels import SURFACE_LABELS, Labels
 from cardiotwin.anatomy.wall import Wall, build_wall
 
 
@@ -22,6 +26,7 @@ class Heart:
     wall: Wall
     coordinates: Coordinates
     graph: Graph
+    remarks: str = ""  # on the use of the mesh file's labels and fibres
 
     def attach(self, points_mm: np.ndarray) -> Attachment:
         return attach(self.wall, self.graph, points_mm)
@@ -42,12 +47,36 @@ class Heart:
 
 
 def build_heart(
-    points_mm: np.ndarray, triangles: np.ndarray, surface: str | None = None, wall_mm: float | None = None
+    points_mm: np.ndarray,
+    triangles: np.ndarray,
+    surface: str | None = None,
+    wall_mm: float | None = None,
+    *,
+    labels: Mapping[str, np.ndarray] | None = None,
+    fibres: np.ndarray | None = None,
 ) -> Heart:
-    """From the boundary of a volume mesh, a closed wall surface, or a single shell."""
-    wall = build_wall(points_mm, triangles, surface, wall_mm)
-    coordinates = find_coordinates(wall)
-    return Heart(wall, coordinates, build_graph(wall, coordinates))
+    """From the boundary of a volume mesh, a closed wall surface, or a single shell.
+
+    `labels` are masks (node,) named as in `Labels`. `fibres` are unit vectors (node, 3), zero at nodes without one.
+    """
+    wall, boundary = build_wall(points_mm, triangles, surface, wall_mm), None
+    if labels and wall.source == "wall":
+        nodes = np.unique(triangles)
+        boundary = Labels(points_mm[nodes], {name: mask[nodes] for name, mask in labels.items()})
+    coordinates, taken = labelled_coordinates(wall, boundary)
+    if fibres is not None:
+        fibres = fibres_near(points_mm, fibres, wall.grid.to_mm(wall.voxels))
+        taken.append("fibres")
+    remarks = [f"Took the {' and '.join(taken)} from the mesh file."] if taken else []
+    if boundary and "surfaces" not in taken and not boundary.masks.keys().isdisjoint(SURFACE_LABELS):
+        remarks.append("Ignored its surface labels, which are incomplete or disagree with its shape.")
+    return Heart(wall, coordinates, build_graph(wall, coordinates, fibres=fibres), " ".join(remarks))
+
+
+def fibres_near(nodes_mm: np.ndarray, fibres: np.ndarray, points_mm: np.ndarray) -> np.ndarray:
+    """At each point, the fibre of the nearest node that has one."""
+    given = fibres.any(axis=1)
+    return fibres[given][KDTree(nodes_mm[given], balanced_tree=False).query(points_mm)[1]]
 
 
 def fibres_at(coordinates: Coordinates, voxel: np.ndarray) -> np.ndarray:

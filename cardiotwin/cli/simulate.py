@@ -25,7 +25,7 @@ def _speeds(text: str) -> tuple[float, float]:
     return speeds[0], speeds[-1]
 
 
-def _ratio(text: str) -> float:
+def anisotropy(text: str) -> float:
     if not 1 <= _positive(text) <= 10:
         raise ArgumentTypeError(f"{text!r} is not between 1 and 10")
     return float(text)
@@ -54,7 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     add = parser.add_mutually_exclusive_group().add_argument
     add("--velocity", type=_speeds, metavar="ALONG,ACROSS", help="in m/s (default: the mesh's array, or 0.6,0.3)")
-    add("--anisotropy", type=_ratio, metavar="R", help="speed along over speed across fibres (default 2)")
+    add("--anisotropy", type=anisotropy, metavar="R", help="speed along over speed across fibres (default 2)")
 
     add = parser.add_argument_group("pacing").add_argument
     add("--s1-count", type=count, default=1, metavar="N", help="regular stimuli at each site (default 1)")
@@ -78,8 +78,11 @@ def run(options: Namespace) -> None:
         twin = load_twin(options.twin)
         mesh, volume = twin.mesh, volume_of(twin)
     else:
+        from cardiotwin.files.mesh_formats import mesh_files
+
         check_beats_path(options.out, inputs=[options.mesh])
         mesh = volume = read_mesh(options.mesh, options.unit, options.regions)
+        check_beats_path(options.out, inputs=mesh_files(options.mesh))
     sites = read_sites(options.sites, mesh)
     tissue, tissue_notes = tissue_of(volume, options.velocity, options.anisotropy)
     outcome = simulate(

@@ -4,7 +4,7 @@ from cardiotwin.files.atomic import atomic_file, atomic_folder, check_output_fol
 from cardiotwin.files.beats import BeatWriter, check_beats_path, write_beats
 from cardiotwin.files.mesh import Mesh
 from cardiotwin.files.mesh_reader import read_mesh
-from cardiotwin.files.patient import Patient, read_patient, write_patient
+from cardiotwin.files.patient import Patient, lay_out_patient, read_patient, write_patient
 from cardiotwin.files.recording import Recording
 from cardiotwin.files.sites import Sites, read_sites, write_sites
 from cardiotwin.files.units import MM_PER_UNIT
@@ -21,6 +21,7 @@ __all__ = [
     "atomic_folder",
     "check_beats_path",
     "check_output_folder",
+    "lay_out_patient",
     "read_mesh",
     "read_patient",
     "read_sites",

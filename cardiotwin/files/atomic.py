@@ -8,7 +8,7 @@ import secrets
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from cardiotwin.errors import InputError
@@ -24,11 +24,13 @@ def check_output_file(path: Path) -> None:
     _check_parent(path)
 
 
-def check_output_folder(path: str | Path, marker: str) -> None:
+def check_output_folder(path: str | Path, marker: str | None) -> None:
     """Refuses a path that is not new, an empty folder, or an earlier output (a folder with the file `marker`)."""
     path = Path(path)
-    if path.exists() and not (path / marker).is_file() and not (path.is_dir() and all(map(is_litter, path.iterdir()))):
-        raise InputError(f"{path}: exists and is not an earlier output of this kind. Give a new or empty folder.")
+    is_ours = marker is not None and (path / marker).is_file()
+    if path.exists() and not is_ours and not (path.is_dir() and all(map(is_litter, path.iterdir()))):
+        kind = "an earlier output of this kind" if marker else "an empty folder"
+        raise InputError(f"{path}: exists and is not {kind}. Give a new or empty folder.")
     if Path.cwd().is_relative_to(path.resolve()) or os.path.ismount(path):
         raise InputError(f"{path}: the working folder or a mount point cannot be replaced. Give a folder inside it.")
     _check_parent(path)
@@ -36,7 +38,7 @@ def check_output_folder(path: str | Path, marker: str) -> None:
 
 @contextmanager
 def atomic_files(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """Temporary paths with the same extensions, which replace `paths` once all are written."""
+    """Temporary paths with the same extensions, which replace `paths` in this order once all are written."""
     for path in paths:
         check_output_file(path)
     temporaries = [_temporary_beside(path) for path in paths]
@@ -45,10 +47,11 @@ def atomic_files(paths: Sequence[Path]) -> Iterator[list[Path]]:
             yield temporaries
             for temporary in temporaries:
                 _sync(temporary)
-            for temporary, path in zip(temporaries, paths, strict=True):
-                if path.exists():
-                    shutil.copymode(path, temporary)
-                temporary.replace(path.resolve())
+            with _locked(temporaries[0].parent) if len(paths) > 1 else nullcontext():
+                for temporary, path in zip(temporaries, paths, strict=True):
+                    if path.exists():
+                        shutil.copymode(path, temporary)
+                    temporary.replace(path.resolve())
     finally:
         for temporary in temporaries:
             temporary.unlink(missing_ok=True)
@@ -74,7 +77,7 @@ def scratch_folder(beside: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_folder(path: str | Path, marker: str) -> Iterator[Path]:
+def atomic_folder(path: str | Path, marker: str | None) -> Iterator[Path]:
     """A temporary folder, which replaces `path` if the block succeeds. Files that the user added there are kept."""
     check_output_folder(path, marker)
     target = Path(path).resolve()
@@ -91,6 +94,13 @@ def atomic_folder(path: str | Path, marker: str) -> Iterator[Path]:
                 _exchange(fresh, target)
             else:
                 fresh.rename(target)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except (OSError, NotImplementedError):  # not every file system has hard links
+        shutil.copy2(source, target, follow_symlinks=False)
 
 
 @contextmanager
@@ -136,10 +146,7 @@ def _carry_over(old: Path, fresh: Path) -> None:
             raise InputError(f"{entry}: was not written by cardiotwin and would be lost. Move it, or write elsewhere.")
         (copy if is_folder else copy.parent).mkdir(parents=True, exist_ok=True)
         if not is_folder:
-            try:
-                os.link(entry, copy, follow_symlinks=False)
-            except (OSError, NotImplementedError):  # not every file system has hard links
-                shutil.copy2(entry, copy, follow_symlinks=False)
+            link_or_copy(entry, copy)
     shutil.copymode(old, fresh)
 
 

@@ -1,6 +1,7 @@
 """One writer per output format, each reading the spooled beats a frame at a time, and giving its files."""
 
 import re
+import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
@@ -8,9 +9,10 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from cardiotwin.files.atomic import atomic_file, atomic_files
+from cardiotwin.files.atomic import atomic_file, atomic_files, link_or_copy
 from cardiotwin.files.beats import BeatWriter, heavy_data_path
 from cardiotwin.files.folders import folded
+from cardiotwin.files.guard import head
 from cardiotwin.files.vtu import printable, write_mesh
 
 
@@ -78,18 +80,37 @@ def _write_igb(path: Path, beats: BeatWriter) -> list[Path]:
 
 
 def _write_xdmf(path: Path, beats: BeatWriter) -> list[Path]:
-    """One time series, with each beat's movie and maps as point arrays."""
+    """Two files cannot be replaced at once, so in between the .xdmf refers to the new data under a passing name."""
+    heavy = heavy_data_path(path)
+    passing = heavy.with_stem(f"{heavy.stem}-{secrets.token_hex(4)}")
+    try:
+        with atomic_files([passing, path, heavy, path]) as (data, interim_text, same_data, text):
+            root = _store_series(data, beats)
+            link_or_copy(data, same_data)
+            keys = {item: item.text for item in root.iter("DataItem")}
+            for file, name in (interim_text, passing.name), (text, heavy.name):
+                for item, key in keys.items():
+                    item.text = f"{name}:/{key}"
+                ElementTree(root).write(file, encoding="utf-8", xml_declaration=True)
+    finally:
+        if passing.exists() and not (path.exists() and passing.name.encode()[-12:] in head(path)):
+            passing.unlink()
+    return [path, heavy]
+
+
+def _store_series(data: Path, beats: BeatWriter) -> Element:
+    """One time series, with each beat's movie and maps as point arrays. Its data items hold their bare keys."""
     import h5py
 
-    mesh, n_frames, heavy = beats.mesh, max(beats.frame_counts), heavy_data_path(path)
+    mesh, n_frames = beats.mesh, max(beats.frame_counts)
     # Given a Python file, h5py reports a full disk as an OSError like any other.
-    with atomic_files([heavy, path]) as (data, text), data.open("wb+") as file, h5py.File(file, "w") as store:
+    with data.open("wb+") as file, h5py.File(file, "w") as store:
 
         def stored(parent: Element, key: str, values: np.ndarray) -> Element:
             store[key] = values
             kind, shape = "Float" if values.dtype.kind == "f" else "Int", " ".join(map(str, values.shape))
             layout = {"DataType": kind, "Precision": str(values.itemsize), "Dimensions": shape, "Format": "HDF"}
-            SubElement(parent, "DataItem", layout).text = f"{heavy.name}:/{key}"
+            SubElement(parent, "DataItem", layout).text = key
             return parent
 
         def attribute(name: str, key: str, values: np.ndarray) -> Element:
@@ -109,8 +130,7 @@ def _write_xdmf(path: Path, beats: BeatWriter) -> list[Path]:
         for beat, label in enumerate(_array_labels(beats) if n_frames else ()):
             for index, frame in enumerate(beats.stored_frames(beat, n_frames)):
                 series[index].append(attribute(f"potential_mv_{label}", f"potential_mv/{beat}/{index}", frame))
-        ElementTree(root).write(text, encoding="utf-8", xml_declaration=True)
-    return [path, heavy]
+    return root
 
 
 WRITERS = {".npz": _write_npz, ".vtu": _write_vtu, ".xdmf": _write_xdmf, ".igb": _write_igb}

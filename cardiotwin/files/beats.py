@@ -69,8 +69,9 @@ class BeatWriter:
 def check_beats_path(path: str | Path, inputs: Sequence[Path] = ()) -> None:
     """Refuses an output that `write_beats` could not write, or that is one of the `inputs`, before the work."""
     path = Path(path)
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path}: is an input of this command, and would be lost. Give another name.")
+    for file in filter(Path.exists, [path, heavy_data_path(path)] if path.suffix.lower() == ".xdmf" else [path]):
+        if any(source.exists() and file.samefile(source) for source in inputs):
+            raise InputError(f"{file}: is an input of this command, and would be lost. Give another name.")
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path}: beats cannot be written in this format. End the name in {', '.join(SUFFIXES)}.")
     check_output_file(path)

@@ -30,3 +30,8 @@ def find_entry(folder: Path, *names: str) -> Path | None:
     if len(found) > 1:
         raise InputError(f"{folder}: holds {listing(path.name for path in found)}. Keep only one of them.")
     return found[0] if found else None
+
+
+def beside(path: Path, suffix: str) -> Path:
+    """The file of the same name with another extension, in whatever case it exists."""
+    return find_entry(path.parent, path.stem + suffix) or path.with_suffix(suffix)

@@ -53,6 +53,11 @@ def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
     return text
 
 
+def head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(65536)
+
+
 def listing(items: Iterable[object], limit: int = 12) -> str:
     words = [str(item) for item in items]
     return ", ".join(words[:limit]) + (f" and {len(words) - limit} more" if len(words) > limit else "")

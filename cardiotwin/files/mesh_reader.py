@@ -29,21 +29,22 @@ _POINT_AND_LINE_TYPES = (1, 2, 3, 4, 21)
 
 def read_mesh(path: str | Path, unit: str | None = None, regions: Sequence[int] | None = None) -> Mesh:
     """Reads a mesh. `unit` is inferred from a heart's size if not given; `regions` keeps only those cell tags."""
-    from cardiotwin.files.mesh_formats import read_grid
+    from cardiotwin.files.formats.grids import numeric_arrays
+    from cardiotwin.files.mesh_formats import read_raw_mesh
 
     path = Path(path)
     if unit is not None and unit_name(unit) not in MM_PER_UNIT:
         raise InputError(f"{path}: '{unit}' is not a known length unit. {UNIT_REMEDY}")
-    grid = read_grid(path)
-    points, point_data = np.array(grid.points, float), _numeric(grid.point_data)
+    raw = read_raw_mesh(path)
+    grid = raw.grid
+    points, point_data = np.array(grid.points, float), numeric_arrays(grid.point_data)
     mesh = stored_mesh(grid, points, point_data, path) if regions is None and not grid.cell_data else None
     if mesh is None:
-        cells, cell_data = _simplices(path, grid, points, regions)
+        cells, cell_data = _simplices(path, grid, points, numeric_arrays(grid.cell_data), regions)
         mesh = Mesh.from_arrays(points, cells, point_data=point_data, cell_data=cell_data, path=path)
-    notes = mesh.notes
-    stated = _numeric(grid.field_data).get("mm_per_unit", np.empty(0))
-    if unit is None and stated.size == 1 and 0 < stated.item() < np.inf:
-        mm_per_unit = float(stated.item())
+    notes = raw.notes + mesh.notes
+    if unit is None and raw.mm_per_unit:
+        mm_per_unit = raw.mm_per_unit
     else:
         if unit is None:
             unit = infer_unit(path, mesh.size_mm)
@@ -53,12 +54,12 @@ def read_mesh(path: str | Path, unit: str | None = None, regions: Sequence[int] 
     return replace(mesh, notes=notes + (check_only_ventricles(mesh) if regions is None else ()))
 
 
-def _numeric(arrays: pv.DataSetAttributes) -> dict[str, np.ndarray]:
-    return {name: np.array(values) for name, values in arrays.items() if values.dtype.kind in "biuf"}
-
-
 def _simplices(
-    path: Path, grid: pv.UnstructuredGrid, points: np.ndarray, regions: Sequence[int] | None
+    path: Path,
+    grid: pv.UnstructuredGrid,
+    points: np.ndarray,
+    cell_data: dict[str, np.ndarray],
+    regions: Sequence[int] | None,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The chosen cells of the highest dimension as tetrahedra or triangles, and the cell arrays to match."""
     check_geometry(path, points, grid.cell_connectivity)
@@ -72,7 +73,6 @@ def _simplices(
             "Export it as tetrahedra, hexahedra or triangles."
         )
     _check_cell_sizes(path, grid)
-    cell_data = _numeric(grid.cell_data)
     if regions is not None:
         origin = origin[cells_in_regions(path, {name: values[origin] for name, values in cell_data.items()}, regions)]
     if (grid.celltypes[origin] == simplex).all():

@@ -8,18 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from cardiotwin.errors import InputError
-from cardiotwin.files import recording_formats
+from cardiotwin.files.annotations import fibre_notes
 from cardiotwin.files.atomic import atomic_folder
 from cardiotwin.files.folders import find_entry, folded, visible_entries
 from cardiotwin.files.guard import check_limit, listing
-from cardiotwin.files.matlab import NODE_FIELDS, find_structs
 from cardiotwin.files.mesh import Mesh
 from cardiotwin.files.mesh_reader import read_mesh
-from cardiotwin.files.placement import Vicinity, table_places
+from cardiotwin.files.pacing import read_pacing
+from cardiotwin.files.placement import Vicinity
 from cardiotwin.files.recording import Recording
-from cardiotwin.files.recording_reader import Pacing, read_recording
 from cardiotwin.files.settings import Settings, read_settings
-from cardiotwin.files.table import read_table, write_table
+from cardiotwin.files.table import OTHER_WORKBOOKS, TABLE_SUFFIXES, write_table
 from cardiotwin.files.units import UNIT_REMEDY
 from cardiotwin.files.vtu import write_mesh
 
@@ -36,9 +35,12 @@ class Patient:
     wall_mm: float | None = None
     notes: tuple[str, ...] = ()  # what was inferred or left out, the mesh's notes included
     hashes: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by file name
+    regions_chosen: bool = False  # whether the user picked the ventricles out
 
 
 def read_patient(folder: str | Path) -> Patient:
+    from cardiotwin.files.recording_reader import read_recording
+
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"{folder}: is not a folder. Give the folder that holds the mesh and recordings/.")
@@ -50,19 +52,18 @@ def read_patient(folder: str | Path) -> Patient:
         raise InputError(f"{mesh_file}: in the unit given, the heart is {mesh.size_mm:.4g} mm across. {UNIT_REMEDY}")
     files, ignored = _find_recordings(folder)
     vicinity = Vicinity(mesh, settings.wall_mm)
-    pacing_file = find_entry(folder, "pacing.csv", "pacing.tsv") or find_entry(folder, "pacing.xlsx")
-    pacing = _read_pacing(pacing_file, files, vicinity) if pacing_file else {}
-    recordings, notes = [], [*mesh.notes]
+    pacing_file = find_entry(folder, "pacing.csv", "pacing.tsv") or _find_other_pacing(folder)
+    pacing = read_pacing(pacing_file, files, vicinity) if pacing_file else None
+    recordings, notes = [], [*mesh.notes, *fibre_notes(mesh)]
     for file in files:
-        recording, remarks = read_recording(file, vicinity, pacing.get(file), settings.sample_rate_hz)
+        recording, remarks = read_recording(file, vicinity, pacing, settings.sample_rate_hz)
         recordings.append(recording)
         notes += remarks
-    if ignored:
-        notes.append(
-            f"Ignored {ignored} entries of recordings/ that are not {listing(recording_formats.READERS)} files."
-        )
-    hashes = _hashes(folder, mesh_file, filter(None, [settings_file, pacing_file, *files]))
-    return Patient(mesh, tuple(recordings), settings.surface, settings.wall_mm, tuple(dict.fromkeys(notes)), hashes)
+    hashes = _hashes(folder, mesh_file, files, filter(None, [settings_file, pacing_file]))
+    distinct = tuple(dict.fromkeys(notes + ignored))
+    return Patient(
+        mesh, tuple(recordings), settings.surface, settings.wall_mm, distinct, hashes, bool(settings.regions)
+    )
 
 
 def write_patient(folder: str | Path, mesh: Mesh, recordings: Sequence[Recording]) -> None:
@@ -79,6 +80,7 @@ def write_patient(folder: str | Path, mesh: Mesh, recordings: Sequence[Recording
         write_mesh(fresh / "heart.vtu", mesh)
         for recording in recordings:
             optional = {"scar": recording.silent, "repolarization_ms": recording.repolarization_ms}
+            optional["bipolar_mv"] = recording.bipolar_mv
             known = {name: values for name, values in optional.items() if np.isfinite(values).any()}
             columns = {**coordinates(recording.points_mm), "lat_ms": recording.lat_ms, **known}
             write_table(fresh / "recordings" / f"{recording.name}.csv", columns)
@@ -87,14 +89,21 @@ def write_patient(folder: str | Path, mesh: Mesh, recordings: Sequence[Recording
         write_table(fresh / "pacing.csv", {"recording": names, **sites, "stimulus_ms": stimuli_ms})
 
 
-def _find_mesh(folder: Path) -> Path:
-    from cardiotwin.files.mesh_formats import READERS, UNSUPPORTED
+def lay_out_patient(paths: Sequence[Path], folder: Path) -> list[str]:
+    """Copies loose files, and those in folders, into a new or empty patient folder. Returns what each was taken for."""
+    from cardiotwin.files.layout import lay_out
 
-    # .ele and .fac only complete a mesh. An unsupported one is still found, so that the message names its format.
-    for suffixes in (READERS.keys() - {".ele", ".fac"}, {*UNSUPPORTED, ".ele", ".fac"}):
+    return lay_out(paths, Path(folder))
+
+
+def _find_mesh(folder: Path) -> Path:
+    from cardiotwin.files.mesh_formats import COMPLETING, READERS, holds_geometry
+
+    # Half a mesh is still found, so that the message names the missing half.
+    for suffixes in (READERS.keys() - COMPLETING, COMPLETING):
         found = [path for path in visible_entries(folder) if path.suffix.lower() in suffixes and path.is_file()]
         if len(found) > 1:
-            found = [path for path in found if path.suffix.lower() != ".mat" or find_structs(path, NODE_FIELDS)]
+            found = [path for path in found if path.suffix.lower() != ".mat" or holds_geometry(path)]
         if len(found) == 1:
             return found[0]
         if found:
@@ -103,54 +112,49 @@ def _find_mesh(folder: Path) -> Path:
     raise InputError(f"{folder}: holds no mesh ({', '.join(READERS)}). Add one, or name it as `mesh` in patient.toml.")
 
 
-def _find_recordings(folder: Path) -> tuple[list[Path], int]:
-    """The recordings' files by name, and the number of other entries beside them."""
+def _find_other_pacing(folder: Path) -> Path | None:
+    """A table that is saved or named a little differently must not make way for estimated sites."""
+    if workbook := find_entry(folder, "pacing.xlsx"):
+        return workbook
+    found = [path for path in visible_entries(folder) if "pacing" in folded(path.stem) and path.is_file()]
+    for path in found:
+        if path.suffix.lower() in (*TABLE_SUFFIXES, *OTHER_WORKBOOKS, ".txt"):
+            raise InputError(f"{path}: looks like the pacing table. Save it as pacing.csv, or move it away.")
+    return None
+
+
+def _find_recordings(folder: Path) -> tuple[list[Path], list[str]]:
+    """The recordings' files by name, and a note on any other entries beside them."""
+    from cardiotwin.files.recording_formats import READERS, choose_recordings
+
     place = find_entry(folder, "recordings")
-    entries = visible_entries(place) if place and place.is_dir() else []
-    files: dict[str, Path] = {}
-    for path in entries:
-        if path.suffix.lower() in recording_formats.READERS and files.setdefault(folded(path.stem), path) != path:
-            raise InputError(f"{path}: has the same name as {files[folded(path.stem)].name}. Rename or remove one.")
-    for path in entries:
-        for ending, kind in recording_formats.UNSUPPORTED.items():
-            if path.name.lower().endswith(ending) and folded(path.stem) not in files:
-                raise InputError(f"{path}: {kind} are not supported as recordings. Export x,y,z,lat_ms as .csv.")
+    files, spare = choose_recordings(visible_entries(place) if place and place.is_dir() else [])
     if not files:
         raise InputError(
-            f"{folder}: has no recordings. Put a file for each paced beat ({listing(recording_formats.READERS)}) "
-            "into its folder recordings/."
+            f"{folder}: has no recordings. Put a file for each paced beat ({', '.join(READERS)}) into its folder "
+            "recordings/, or let `cardiotwin init` lay the files out."
         )
     check_limit(place, len(files), MAX_RECORDINGS, "recordings")
-    return sorted(files.values(), key=lambda path: path.stem), len(entries) - len(files)
+    note = f"Ignored {len(spare)} entries of recordings/ that are no recordings, or share a recording's name."
+    return files, [note] if spare else []
 
 
-def _read_pacing(path: Path, files: Sequence[Path], vicinity: Vicinity) -> dict[Path, Pacing]:
-    table = read_table(path, ("recording", "stimulus"))
-    if "recording" not in table.columns:
-        raise InputError(f"{path}: has no column `recording`. Add one with the names of the recordings' files.")
-    by_name = {folded(file.name): file for file in files} | {folded(file.stem): file for file in files}
-    names, sites_mm = table.text("recording"), table_places(table, vicinity.mesh)[0]
-    pacing = {}
-    for row, (name, site_mm, stimulus_ms) in enumerate(zip(names, sites_mm, table.times_ms("stimulus"), strict=True)):
-        file = by_name.get(folded(name))
-        if file is None:
-            present = listing(file.name for file in files)
-            raise table.error(row, f"there is no recording '{name}', only {present}. Correct or remove the row.")
-        if file in pacing:
-            raise table.error(row, f"'{name}' has a second row. Keep one: a recording is paced from one site.")
-        pacing[file] = Pacing(site_mm, stimulus_ms)
-    vicinity.check_sites(path, [f"recording '{name}'" for name in names], sites_mm)
-    return pacing
+def _hashes(folder: Path, mesh_file: Path, files: Sequence[Path], others: Iterable[Path]) -> dict[str, str]:
+    """The mesh and a recording's companions go by neutral names: their own may hold the patient's."""
+    from cardiotwin.files.mesh_formats import mesh_files, neutral_names
+    from cardiotwin.files.recording_formats import companions
+
+    groups = {name: [path] for path, name in neutral_names(mesh_files(mesh_file), "heart").items()}
+    groups |= {path.relative_to(folder).as_posix(): [path] for path in (*others, *files)}
+    for path in files:
+        if parts := companions(path):
+            groups[f"{path.relative_to(folder).as_posix()} (companions)"] = parts
+    return {name: _sha256(paths) for name, paths in groups.items()}
 
 
-def _hashes(folder: Path, mesh_file: Path, others: Iterable[Path]) -> dict[str, str]:
-    """The mesh goes by its bare name: a path that leaves the folder may hold the patient's name."""
-    from cardiotwin.files.mesh_formats import mesh_files
-
-    paths = {path.name: path for path in mesh_files(mesh_file)}
-    paths |= {path.relative_to(folder).as_posix(): path for path in others}
-    hashes = {}
-    for name, path in paths.items():
+def _sha256(paths: Sequence[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
         with path.open("rb") as file:
-            hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return hashes
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()

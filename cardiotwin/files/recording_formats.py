@@ -1,137 +1,88 @@
-"""One reader per recording format. Each gives the file's own points and times, not yet checked against the mesh."""
+"""Which files are recordings, and which reader each needs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from zipfile import ZipFile
-
-import numpy as np
 
 from cardiotwin.errors import InputError
-from cardiotwin.files.guard import MAX_FILE_BYTES, check_file, check_limit, listing, parsing
-from cardiotwin.files.matlab import field_of, find_structs
-from cardiotwin.files.mesh import Mesh
-from cardiotwin.files.placement import table_places
-from cardiotwin.files.table import MISSING_CODE, read_table
-from cardiotwin.files.waveforms import reduce_waveforms
+from cardiotwin.files.folders import beside, folded
+from cardiotwin.files.formats import carto, map3d, opencarp, openep, plain, vtk, xdmf
+from cardiotwin.files.formats.matlab import read_structs
+from cardiotwin.files.guard import check_file, parsing
+from cardiotwin.files.measurements import Context, Measurements
+from cardiotwin.files.table import OTHER_WORKBOOKS, TABLE_SUFFIXES
 
 
-@dataclass(frozen=True)
-class Context:
-    """What the rest of the patient folder says about a recording."""
-
-    mesh: Mesh
-    stimulus_ms: float  # NaN if not known
-    sample_rate_hz: float | None
+def kind_of(path: Path) -> str:
+    """The ending by which `READERS` knows the file."""
+    return carto.POINT_LIST if carto.is_point_list(path) else path.suffix.lower()
 
 
-@dataclass(frozen=True, eq=False)
-class Measurements:
-    points_mm: np.ndarray  # [point, 3]
-    nodes: np.ndarray  # [point]; -1 for a point given by its coordinates
-    lat_ms: np.ndarray  # [point], on the file's clock
-    repolarization_ms: np.ndarray
-    silent: np.ndarray
-    site_mm: np.ndarray | None = None  # if the file names its own
-    notes: tuple[str, ...] = ()
-
-
-def _read_table(path: Path, context: Context) -> Measurements:
-    table = read_table(path, ("lat", "scar", "repolarization"))
-    if "lat" not in table.columns:
-        raise InputError(f"{path}: has no column `lat_ms`. Give that name to the column of activation times.")
-    lat_ms, silent = table.times_ms("lat"), table.flags("scar")
-    if not np.isnan(silent).all():
-        silent[np.isnan(silent) & ~np.isnan(lat_ms)] = 0  # people tag the scar and leave the rest blank
-    return Measurements(*table_places(table, context.mesh), lat_ms, table.times_ms("repolarization"), silent)
-
-
-def _load_arrays(path: Path) -> dict[str, np.ndarray]:
+def read_measurements(path: Path, context: Context) -> Measurements:
     check_file(path)
-    with parsing(path, "a .npz file of plain numeric arrays"), ZipFile(path) as archive:
-        check_limit(path, sum(entry.file_size for entry in archive.infolist()), MAX_FILE_BYTES, "bytes unpacked")
-        members = {name.lower().removesuffix(".npy"): name for name in archive.namelist()}
-        if not {"potential_mv", "time_ms"} <= members.keys():
-            raise InputError(f"{path}: holds {listing(members)}. Save `potential_mv` and `time_ms` in it.")
-        arrays = {}
-        for key in members.keys() & {"potential_mv", "time_ms", "points"}:
-            with archive.open(members[key]) as file:
-                arrays[key] = np.lib.format.read_array(file, allow_pickle=False)
-            if arrays[key].dtype.kind not in "iuf":
-                raise ValueError(f"`{key}` does not hold real numbers")
-        return arrays
+    with parsing(path, f"a {kind_of(path)} recording"):
+        found = READERS[kind_of(path)](path, context)
+    if site_file := _site_file(path):
+        return replace(found, site_mm=opencarp.read_site(site_file, context.mesh))
+    return found
 
 
-def _read_waveforms(path: Path, context: Context) -> Measurements:
-    arrays, mesh = _load_arrays(path), context.mesh
-    potential_mv, time_ms = arrays["potential_mv"], arrays["time_ms"].astype(float).ravel()
-    points_mm, nodes, counted = mesh.points_mm, np.arange(len(mesh.points_mm)), "nodes in the mesh"
-    if "points" in arrays:
-        points_mm = np.atleast_2d(arrays["points"]).astype(float) * mesh.mm_per_unit
-        nodes, counted = np.full(len(points_mm), -1), "`points`"
-    if points_mm.shape[1:] != (3,) or not points_mm.size or not np.isfinite(points_mm).all():
-        raise InputError(f"{path}: `points` has NaN or the wrong shape, {points_mm.shape}. Save finite [point, 3].")
-    if potential_mv.ndim == 3 and len(potential_mv) == 1:  # a single beat, as `simulate` writes it
-        potential_mv = potential_mv[0]
-    if potential_mv.shape != (len(time_ms), len(points_mm)):
-        raise InputError(
-            f"{path}: `potential_mv` has shape {potential_mv.shape}, but there are {len(time_ms)} times and "
-            f"{len(points_mm)} {counted}. Save one beat as [time, point], with `points` unless they are the nodes."
-        )
-    if len(time_ms) < 2 or not (np.diff(time_ms) > 0).all() or not 5 <= np.ptp(time_ms) < np.inf:
-        raise InputError(f"{path}: `time_ms` must increase and span at least 5 ms. Give it in ms, not seconds.")
-    lowest_mv = np.fmin.reduce(potential_mv, axis=0).astype(float)
-    if not ((lowest_mv > -130) & (lowest_mv < -55)).sum() > np.isfinite(lowest_mv).sum() / 2:
-        raise InputError(
-            f"{path}: `potential_mv` does not rest near -80 mV. Give transmembrane potentials in mV; for "
-            "electrograms, give their activation times as .csv."
-        )
-    # Frames from before the stimulus may hold an earlier beat.
-    start = int(np.clip((time_ms < context.stimulus_ms).sum() - 1, 0, len(time_ms) - 2))
-    return Measurements(points_mm, nodes, *reduce_waveforms(time_ms[start:], potential_mv[start:]))
+def companions(path: Path) -> list[Path]:
+    """The other files that are read with a recording."""
+    if carto.is_point_list(path):
+        return list(carto.point_files(path).values())
+    if kind_of(path) in (".xdmf", ".xmf"):
+        return xdmf.data_files(path)
+    return list(filter(None, [_site_file(path)]))
+
+
+def choose_recordings(entries: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """The recordings among a folder's entries, and the entries that nothing reads."""
+    point_lists = {carto.map_name(path) for path in entries if carto.is_point_list(path)}
+    files: dict[str, Path] = {}
+    for path in sorted(entries, key=lambda path: kind_of(path) not in _EXPORTS):
+        if kind_of(path) not in READERS or path.is_dir():
+            continue
+        if kind_of(path) == ".mesh" and carto.map_name(path) in point_lists:
+            continue  # its times are interpolated from those points
+        other = files.setdefault(folded(path.stem), path)
+        if other != path and (kind_of(path) in _EXPORTS or kind_of(other) not in _EXPORTS):
+            raise InputError(f"{path}: has the same name as {other.name}. Rename or remove one.")
+    used = {*files.values(), *(file for path in files.values() for file in companions(path))}
+    spare = [path for path in entries if path not in used]
+    maps = {carto.map_name(path) for path in files.values()}
+    for path in spare:
+        if path.suffix.lower() in OTHER_WORKBOOKS and folded(path.stem) not in files:
+            raise InputError(f"{path}: such workbooks are not supported. Save it as .xlsx or .csv.")
+        if carto.is_point_file(path) and carto.map_name(path) not in maps:
+            raise InputError(
+                f"{path}: a CARTO point's file has no position. Put the map's {carto.POINT_LIST} beside it."
+            )
+    spare = [path for path in spare if not carto.is_side_file(path) and carto.map_name(path) not in point_lists]
+    return sorted(files.values(), key=lambda path: path.stem), spare
+
+
+def _site_file(path: Path) -> Path | None:
+    """openCARP's results may have the stimulus's vertex list beside them."""
+    return file if kind_of(path) in (".dat", ".igb") and (file := beside(path, ".vtx")).exists() else None
 
 
 def _read_matlab(path: Path, context: Context) -> Measurements:
-    """A sock beat: activation times `at` in samples, per lead. Leads count from 1."""
-    structs, mesh = find_structs(path, ("at",)), context.mesh
-    if len(structs) != 1:
-        raise InputError(
-            f"{path}: holds {len(structs)} beats with stored activation times (`at`); times are not derived from "
-            "electrograms or `fids`. Save one beat with `at`, or give its times as .csv."
-        )
-    at, pacing, bad, marked, rate = (
-        np.empty(0) if (values := field_of(structs[0], (name,))) is None else values
-        for name in ("at", "pacing", "badleads", "leadinfo", "samplefrequency")
-    )
-    leads = mesh.point_data.get("channels", np.arange(1, len(mesh.points_mm) + 1)).astype(np.int64)
-    if at.ndim != 1 or leads.max() > len(at) or ("channels" not in mesh.point_data and len(at) != len(leads)):
-        raise InputError(
-            f"{path}: `at` has shape {at.shape}, but the mesh has {leads.max()} leads. "
-            "Use the geometry that the beat was recorded on."
-        )
-    if len(pacing) > 1 or not np.isin(pacing, leads).all():
-        raise InputError(f"{path}: `pacing` is {listing(pacing)}. Give one lead of the mesh, from 1 to {leads.max()}.")
-    rate_hz = context.sample_rate_hz or (rate[0] if rate.size and rate[0] > 0 else 1000.0)
-    nodes = np.flatnonzero((leads > 0) & ~np.isin(leads, [*bad.ravel(), *(np.flatnonzero(marked) + 1)]))
-    lat_ms = np.where(np.isfinite(at) & (at != MISSING_CODE), at * 1000 / rate_hz, np.nan)[leads[nodes] - 1]
-    notes = [f"Took the sample rate of .mat recordings to be {rate_hz:g} Hz."] if not context.sample_rate_hz else []
-    if n_bad := (leads > 0).sum() - len(nodes):
-        notes.append(f"{path.stem}: left out {n_bad} bad leads.")
-    site_mm = mesh.points_mm[np.argmax(leads == pacing[0])] if len(pacing) else None
-    unknown = np.full(len(nodes), np.nan)
-    return Measurements(mesh.points_mm[nodes], nodes, lat_ms, unknown, unknown, site_mm, tuple(notes))
+    structs = read_structs(path)
+    if case := openep.find_case(structs):
+        return openep.recording_from(path, case, context)
+    return map3d.recording_from(path, structs, context)
 
 
 READERS: dict[str, Callable[[Path, Context], Measurements]] = {
-    ".csv": _read_table,
-    ".tsv": _read_table,
-    ".npz": _read_waveforms,
+    **dict.fromkeys(TABLE_SUFFIXES, plain.read_times),
+    ".npz": plain.read_archive,
     ".mat": _read_matlab,
+    carto.POINT_LIST: carto.read_points,
+    ".mesh": carto.read_vertex_times,
+    ".dat": opencarp.read_activation,
+    ".igb": opencarp.read_igb,
+    **dict.fromkeys((".vtu", ".vtp", ".vtk"), vtk.read_recording),
+    **dict.fromkeys((".xdmf", ".xmf"), xdmf.read_recording),
 }
-UNSUPPORTED = {
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), "workbooks"),
-    **dict.fromkeys((".mesh", "_car.txt", "_export.xml", "_export.txt"), "CARTO exports"),
-    **dict.fromkeys((".igb", ".dat"), "openCARP results"),
-    **dict.fromkeys((".vtk", ".vtu", ".vtp"), "VTK point arrays"),
-    ".xdmf": "XDMF time series",
-}
+_EXPORTS = (".csv", ".tsv", ".npz", ".mat")  # one of these wins over a file of the same name that it was made from

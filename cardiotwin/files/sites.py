@@ -45,7 +45,11 @@ class Sites:
 
 
 def read_sites(path: str | Path, mesh: Mesh) -> Sites:
-    """Reads a table with `x,y,z` or `node`, and optionally `beat` and `delay_ms`."""
+    """Reads a table with `x,y,z` or `node`, and optionally `beat` and `delay_ms`; or openCARP's list of one site."""
+    if Path(path).suffix.lower() == ".vtx":
+        from cardiotwin.files.formats.opencarp import read_site
+
+        return _checked_sites(path, ["its nodes"], read_site(Path(path), mesh)[None], [""], np.zeros(1), mesh)
     table = read_table(Path(path), ("beat", "delay"))
     labels = [f"line {line}" for line in table.lines]
     delays_ms = np.nan_to_num(table.times_ms("delay"))

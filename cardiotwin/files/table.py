@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,13 @@ from cardiotwin.errors import InputError
 from cardiotwin.files.atomic import atomic_file
 from cardiotwin.files.guard import listing, parsing, read_text
 from cardiotwin.files.units import MM_PER_UNIT, unit_name
+from cardiotwin.files.workbook import sheet_texts
 
 MISSING_CODE = -10000.0  # what mapping systems write for "no value"
 MS_PER_UNIT = {"ms": 1.0, "msec": 1.0, "s": 1000.0, "sec": 1000.0, "us": 0.001}
+MV_PER_UNIT = {"mv": 1.0, "uv": 0.001}
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+OTHER_WORKBOOKS = (".xls", ".ods")
 _MISSING_WORDS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 _FLAG_WORDS = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
 _SYNONYMS = {
@@ -25,13 +30,22 @@ _SYNONYMS = {
     **dict.fromkeys(("repolarisation", "repolarization_time", "repolarisation_time"), "repolarization"),
     **dict.fromkeys(("stim", "stim_time", "stimulus_time"), "stimulus"),
     **dict.fromkeys(("scar_tag", "scar_flag", "is_scar"), "scar"),
+    **dict.fromkeys(("bipolar_voltage", "bipolar_amplitude", "voltage_bipolar", "bip"), "bipolar"),
     **dict.fromkeys(("beat_id", "beat_name", "beat_number"), "beat"),
     **dict.fromkeys(("node_id", "node_index"), "node"),
 }
 _TEXT_COLUMNS = ("recording", "beat")
+_UNUSED_COLUMNS = ("unipolar", "bipole", "polar")  # no misspellings, though they look like one
 _MAX_TITLE_LINES = 100
 _PLAIN_DIGITS = str.maketrans("\N{MINUS SIGN}", "-", " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+class _Header(NamedTuple):
+    rest: io.StringIO
+    line: int
+    delimiter: str
+    titles: list[str]
 
 
 @dataclass(frozen=True)
@@ -54,6 +68,9 @@ class Table:
 
     def times_ms(self, name: str) -> np.ndarray:
         return self.numbers(name) * self._scale(name, MS_PER_UNIT, 1.0)
+
+    def voltages_mv(self, name: str) -> np.ndarray:
+        return self.numbers(name) * self._scale(name, MV_PER_UNIT | {"v": 1000.0}, 1.0)
 
     def lengths_mm(self, name: str, mm_per_unit: float) -> np.ndarray:
         return self.numbers(name, missing_code=np.nan) * self._scale(name, MM_PER_UNIT, mm_per_unit)
@@ -123,11 +140,12 @@ class Table:
 
 def read_table(path: Path, names: Sequence[str]) -> Table:
     """Reads a table of places (`x,y,z` or `node`) and whichever of the columns `names` it has."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise InputError(f"{path}: workbooks are not supported. Save the sheet as CSV in UTF-8.")
-    stream = io.StringIO(read_text(path))
+    if (found := _open_table(path)) is None:
+        raise InputError(
+            f"{path}: has no header with the columns `x,y,z` or `node`. Add a line that names the columns."
+        )
+    stream, header_line, delimiter, header = found
     with parsing(path, "a table"):
-        header_line, delimiter, header = _find_header(path, stream)
         reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
         numbered = [(header_line + reader.line_num, [cell.strip() for cell in row]) for row in reader]
     rows = {line: row for line, row in numbered if any(row) and row != header and not _is_comment(row, header)}
@@ -141,10 +159,15 @@ def read_table(path: Path, names: Sequence[str]) -> Table:
                 "Name every column, and with decimal commas separate the columns by semicolons."
             )
         row += [""] * (width - len(row))
-    titles = [_name_and_unit(title) for title in header]
+    titles = [name_and_unit(title) for title in header]
     chosen = _choose_columns(path, [name for name, _ in titles], ("x", "y", "z", "node", *names))
     columns = {name: [row[index] for row in rows.values()] for name, index in chosen.items()}
     return Table(path, delimiter, list(rows), columns, {name: titles[index][1] for name, index in chosen.items()})
+
+
+def column_names(path: Path) -> list[str]:
+    """Without their units; none if the file is no table of places."""
+    return [name_and_unit(title)[0] for title in found.titles] if (found := _open_table(path)) else []
 
 
 def write_table(path: str | Path, columns: Mapping[str, Iterable[object]]) -> None:
@@ -160,33 +183,45 @@ def _is_comment(row: Sequence[str], header: Sequence[str]) -> bool:
     return row[0].startswith("# ") or (row[0].startswith("#") and len(row) < len(header))
 
 
-def _name_and_unit(title: str) -> tuple[str, str]:
+def name_and_unit(title: str) -> tuple[str, str]:
     """'LAT (ms)', 'lat_ms' and 'Lat [ms]' all give ('lat', 'ms')."""
     title, *bracketed = re.split(r"[(\[]", unit_name(title), maxsplit=1)
     words, unit = re.findall(r"[^\W_]+", title), "".join(bracketed).strip(")] ")
-    if len(words) > 1 and words[-1] in MS_PER_UNIT | MM_PER_UNIT:
+    if len(words) > 1 and words[-1] in MS_PER_UNIT | MM_PER_UNIT | MV_PER_UNIT:
         unit = words.pop()
     name = "_".join(words)
     return _SYNONYMS.get(name, name), unit
 
 
-def _find_header(path: Path, stream: io.StringIO) -> tuple[int, str, list[str]]:
+def _open_table(path: Path) -> _Header | None:
+    if path.suffix.lower() in OTHER_WORKBOOKS:
+        raise InputError(f"{path}: such workbooks are not supported. Save it as .xlsx or .csv.")
+    texts = sheet_texts(path) if path.suffix.lower() == ".xlsx" else {"": read_text(path)}
+    with parsing(path, "a table"):
+        tables = {sheet: found for sheet, text in texts.items() if (found := _find_header(io.StringIO(text)))}
+    if len(tables) > 1:
+        raise InputError(f"{path}: the sheets {listing(tables)} each hold a table. Save each in a file of its own.")
+    return next(iter(tables.values()), None)
+
+
+def _find_header(stream: io.StringIO) -> _Header | None:
     for line_number in range(1, _MAX_TITLE_LINES + 1):
         line = stream.readline()[:10000].removeprefix("# ")  # as NumPy writes a header
         splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in ",;\t|"}
         if all(len(cells) == 1 for cells in splits.values()) and " x y z " in f" {' '.join(line.lower().split())} ":
             splits = {" ": line.split()}
         for delimiter, cells in sorted(splits.items(), key=lambda split: -len(split[1])):
-            names = {_name_and_unit(cell)[0] for cell in cells}
+            names = {name_and_unit(cell)[0] for cell in cells}
             if names >= {"x", "y", "z"} or "node" in names:
-                return line_number, delimiter, [cell.strip() for cell in cells]
-    raise InputError(f"{path}: has no header with the columns `x,y,z` or `node`. Add a line that names the columns.")
+                return _Header(stream, line_number, delimiter, [cell.strip() for cell in cells])
+    return None
 
 
 def _choose_columns(path: Path, found: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
     for name in wanted:
         if found.count(name) > 1:
             raise InputError(f"{path}: has {found.count(name)} columns that mean `{name}`. Keep one of them.")
-        if name not in found and len(name) > 1 and (close := get_close_matches(name, found, 1, cutoff=0.8)):
+        others = [other for other in found if other not in _UNUSED_COLUMNS]
+        if name not in found and len(name) > 1 and (close := get_close_matches(name, others, 1, cutoff=0.8)):
             raise InputError(f"{path}: the column `{close[0]}` looks like `{name}`. Correct its name, or remove it.")
     return {name: found.index(name) for name in wanted if name in found}

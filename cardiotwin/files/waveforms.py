@@ -1,5 +1,7 @@
 """Activation and repolarisation times from transmembrane potentials."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 ACTIVATION_MV, REPOLARIZATION_MV = -30.0, -70.0
@@ -9,11 +11,32 @@ _QUIET_MS = 30.0  # without a new activation for this long, the wave is over
 _CHUNK_VALUES = 1 << 22
 
 
+def by_chunks(function: Callable[[np.ndarray], np.ndarray], signals: np.ndarray) -> np.ndarray:
+    """Applies a function of [time, point] to a few points at a time, so that a long movie may stay on disk."""
+    step = max(1, _CHUNK_VALUES // len(signals))
+    starts = range(0, signals.shape[1], step)
+    return np.hstack([function(np.array(signals[:, start : start + step], np.float32)) for start in starts])
+
+
+def some_points(signals: np.ndarray) -> np.ndarray:
+    return np.array(signals[:, :: signals.shape[1] // 1000 + 1], np.float32)
+
+
+def rests_like_a_cell(signals_mv: np.ndarray) -> bool:
+    """Whether the signals are transmembrane potentials in mV."""
+    sample_mv = some_points(signals_mv)
+    lowest_mv = np.fmin.reduce(sample_mv, axis=0, initial=np.inf)
+    resting = (lowest_mv > -130) & (lowest_mv < -55)
+    if resting.sum() <= np.isfinite(lowest_mv).sum() / 2:
+        return False
+    # Electrograms in counts may dip as low, but each to its own depth and only in passing.
+    alike = np.ptp(np.quantile(lowest_mv[resting], [0.25, 0.75])) < 5
+    return bool(alike or np.mean(sample_mv[:, resting] < lowest_mv[resting] + 10) > 0.15)
+
+
 def reduce_waveforms(time_ms: np.ndarray, potential_mv: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From potentials [time, point] to `lat_ms`, `repolarization_ms` and `silent`, each [point]."""
-    step = max(1, _CHUNK_VALUES // len(time_ms))
-    chunks = (potential_mv[:, start : start + step] for start in range(0, potential_mv.shape[1], step))
-    lat_ms, repolarization_ms, silent = np.hstack([_reduce(time_ms, chunk.astype(np.float32)) for chunk in chunks])
+    lat_ms, repolarization_ms, silent = by_chunks(lambda chunk: _reduce(time_ms, chunk), potential_mv)
     if (lat_ms > time_ms[-1] - max(_QUIET_MS, time_ms[-1] - time_ms[-2])).any():
         silent[silent == 1] = np.nan  # the wave may yet have reached them
     return lat_ms, repolarization_ms, silent

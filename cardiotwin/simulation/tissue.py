@@ -1,16 +1,19 @@
 """The solver's tissue from a mesh's own arrays, which for a twin's `tissue.vtu` are the personalised ones."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh
+from cardiotwin.files.annotations import fibre_array
 from pde_sim import Tissue, duration_scale_for
 from pde_sim.cell import DURATIONS_MS
 
 DEFAULT_ALONG_M_S = 0.6
 DEFAULT_ANISOTROPY = 2.0
 FASTEST_M_S = 5.0  # Purkinje fibres reach 4
-FIBRE_NAMES = ("fibres", "fibers", "fibre", "fiber", "f0")
+PLACEHOLDER_FIBRE = (1, 0, 0)
 
 
 def tissue_of(
@@ -88,19 +91,17 @@ def _node_values(
 
 
 def _fibres(mesh: Mesh, notes: list[str]) -> np.ndarray | None:
-    if found := _find(mesh, FIBRE_NAMES):
-        name, values, _ = found
-        fibres = np.where(np.isfinite(values), values, 0)
-        if fibres.shape[1:] != (3,) or not fibres.any():
-            raise InputError(f"{mesh.path}: its array `{name}` holds no directions. Give 3 components, or rename it.")
+    """The mesh's, unless it is a ventricle with openCARP's placeholder; else by rule, if it is a ventricle."""
+    name, fibres, _ = fibre_array(mesh) or ("", None, False)
+    if fibres is not None and (fibres.shape[1:] != (3,) or not fibres.any()):
+        raise InputError(f"{mesh.path}: its array `{name}` holds no directions. Give 3 components, or rename it.")
+    if fibres is None or (fibres == PLACEHOLDER_FIBRE).all():
+        from cardiotwin.anatomy import rule_based_fibres
+
+        with suppress(InputError):
+            derived = rule_based_fibres(mesh.points_mm, mesh.triangles)
+            notes.append(f"The mesh has {'placeholders for' if name else 'no'} fibres, so they were derived by rule.")
+            return derived
+    if name:
         notes.append(f"Used the mesh's array `{name}`.")
-        return fibres
-
-    from cardiotwin.anatomy import rule_based_fibres
-
-    try:
-        fibres = rule_based_fibres(mesh.points_mm, mesh.triangles)
-    except InputError:
-        return None
-    notes.append("The mesh has no fibres, so they were derived by rule.")
     return fibres

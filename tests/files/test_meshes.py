@@ -223,6 +223,11 @@ def test_stored_surface_is_not_trusted_after_editing(tmp_path, mesh):
         ("pignn-lv/sim_output.xdmf", {}, (1570, 1570, 6176, 10)),
         ("chaste-ucsd/UCSD_heart_decimated_173nodes.node", {"unit": "cm"}, (173, 172, 610, 10)),
         ("map3d/490sock.pts", {}, (490, 490, 939, 1)),
+        ("utah-sock/epigeom490corrected.mat", {}, (490, 490, 939, 1)),
+        ("carto-oc59/OC59_MV_only.mesh", {}, (3973, 3973 - 187, 7481, 1)),
+        ("carto-openep/2-Map.mesh", {}, (2916, 2916, 5828, 1)),
+        ("carto-openep/3-Map.mesh", {}, (2083, 2083, 4162, 1)),
+        ("opencarp-atrium/LA_1.pts", {}, (12639, 12639, 24854, 1)),
     ],
 )
 def test_real_meshes(shared, name, options, counts):
@@ -234,9 +239,9 @@ def test_real_meshes(shared, name, options, counts):
     ("name", "cause"),
     [
         ("kit-four-chamber/heartT4.node", "whole heart"),
-        ("carto-oc59/OC59_MV_only.mesh", "CARTO"),
-        ("opencarp-atrium/LA_1.pts", "openCARP"),
-        ("map3d/490sock.mat", "save -v7"),
+        ("chaste-ucsd/UCSD_heart_decimated_173nodes.node", "unit in doubt"),
+        ("map3d/cool1-atdr-run1.mat", "holds 0 geometries"),
+        ("map3d/490sock.mat", "unsigned bytes.*save -v7"),
     ],
 )
 def test_real_meshes_that_are_refused(shared, name, cause):

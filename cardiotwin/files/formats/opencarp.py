@@ -1,0 +1,255 @@
+"""openCARP: a mesh in .pts, .elem and .lon; node lists in .vtx; results in .dat and .igb."""
+
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+import pyvista as pv
+from scipy.spatial import KDTree
+
+from cardiotwin.errors import InputError
+from cardiotwin.files.annotations import label_meant_by
+from cardiotwin.files.cells import used_nodes
+from cardiotwin.files.folders import beside, folded, visible_entries
+from cardiotwin.files.formats.grids import RawMesh
+from cardiotwin.files.guard import MAX_CELLS, MAX_NODES, check_file, check_limit, head, parsing
+from cardiotwin.files.measurements import Context, Measurements
+from cardiotwin.files.mesh import Mesh, check_geometry
+from cardiotwin.files.point_arrays import Movie, from_point_arrays, mesh_nodes
+from cardiotwin.files.table import MISSING_CODE, MS_PER_UNIT
+from cardiotwin.files.units import size_of
+
+_ELEMENTS = {
+    b"Ln": (pv.CellType.LINE, 2),
+    b"Tr": (pv.CellType.TRIANGLE, 3),
+    b"Qd": (pv.CellType.QUAD, 4),
+    b"Tt": (pv.CellType.TETRA, 4),
+    b"Py": (pv.CellType.PYRAMID, 5),
+    b"Pr": (pv.CellType.WEDGE, 6),
+    b"Hx": (pv.CellType.HEXAHEDRON, 8),
+}
+_FIRST_CODE = -99  # type codes become numbers from here on, so that one call parses the whole file
+_SURELY_UM = 2000.0  # across: no heart is that large in another unit
+_IGB_HEADER_BYTES = 1024
+_IGB_TYPES = {"byte": "u1", "char": "i1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
+_IGB_TYPES |= {"float": "f4", "double": "f8"}
+_SITE_SHARE = 0.25  # of the heart's size; a longer list of nodes is a surface or several sites
+_LAST_SHARE = 0.05  # of the activation sequence
+
+
+def is_point_list(path: Path) -> bool:
+    """map3d's .pts has no count line."""
+    return len(head(path).lstrip().partition(b"\n")[0].split()) == 1
+
+
+def mesh_files(path: Path) -> list[Path]:
+    optional = [beside(path, ".lon"), *label_lists(path)]
+    return [beside(path, ".pts"), beside(path, ".elem"), *filter(Path.exists, optional)]
+
+
+def read_mesh(path: Path) -> RawMesh:
+    point_file, element_file, fibre_file = (beside(path, suffix) for suffix in (".pts", ".elem", ".lon"))
+    count, values = _counted_numbers(point_file, MAX_NODES, "nodes")
+    _check_count(point_file, count, values.size // 3, "nodes", whole=values.size % 3 == 0)
+    points = values.reshape(-1, 3)
+    types, sizes, rows, tags = _read_elements(element_file)
+    arrays = {"region": tags} | ({"fibres": _read_fibres(fibre_file, len(types))} if fibre_file.exists() else {})
+    check_geometry(element_file, points, rows[np.arange(rows.shape[1]) < sizes[:, None]])
+    for kind, corners in (pv.CellType.WEDGE, 3), (pv.CellType.HEXAHEDRON, 4):
+        if (chosen := types == kind).any():
+            rows[chosen, corners : 2 * corners] = _facing_corners(points, rows[chosen, : 2 * corners])
+    muscle, notes = _outside_bath(tags, arrays.get("fibres"))
+    listed = (np.arange(-1, rows.shape[1]) < sizes[:, None]) & muscle[:, None]
+    grid = pv.UnstructuredGrid(np.column_stack([sizes, rows])[listed], types[muscle], points)
+    for name, values in arrays.items():
+        grid.cell_data[name] = values[muscle]
+    for file, label in label_lists(path).items():
+        grid.point_data[label] = used_nodes(read_node_list(file, len(points)), len(points))
+    # The format prescribes µm, but real files break that rule, so any other size is judged as for every mesh.
+    return RawMesh(grid, 0.001 if size_of(points) > _SURELY_UM else None, notes)
+
+
+def write_mesh(base: Path, points_mm: np.ndarray, tets: np.ndarray, tags: np.ndarray, fibres: np.ndarray) -> None:
+    """Writes .pts in µm, .elem and .lon, with a tag and a fibre per tetrahedron."""
+    _write_rows(base.with_suffix(".pts"), f"{len(points_mm)}\n", "%.3f %.3f %.3f", 1000 * points_mm)
+    _write_rows(base.with_suffix(".elem"), f"{len(tets)}\n", "Tt %d %d %d %d %d", np.column_stack([tets, tags]))
+    _write_rows(base.with_suffix(".lon"), "1\n", "%.5f %.5f %.5f", fibres)
+
+
+def write_values(path: Path, values: np.ndarray) -> None:
+    _write_rows(path, "", "%.6g" if values.dtype.kind == "f" else "%d", values)
+
+
+def read_node_list(path: Path, node_count: int) -> np.ndarray:
+    check_file(path)
+    with parsing(path, "an openCARP vertex list"):
+        words = [word for line in path.read_bytes().splitlines() for word in line.partition(b"#")[0].split()]
+        nodes = np.array(words[1 + words[1].isalpha() :]).astype(np.int64)
+        _check_count(path, int(words[0]), len(nodes), "nodes")
+    _check_nodes(path, nodes, node_count)
+    return nodes
+
+
+def read_site(path: Path, mesh: Mesh) -> np.ndarray:
+    """The node in the middle of a stimulus's vertex list."""
+    points_mm = mesh.points_mm[read_node_list(path, len(mesh.points_mm))]
+    if (size_mm := size_of(points_mm)) > _SITE_SHARE * mesh.size_mm:
+        raise InputError(f"{path}: its nodes are {size_mm:.0f} mm apart, so they are not one site. Give x,y,z instead.")
+    return points_mm[np.linalg.norm(points_mm - points_mm.mean(axis=0), axis=1).argmin()]
+
+
+def read_activation(path: Path, context: Context) -> Measurements:
+    """A time per node, or a `node time` row per event."""
+    mesh = context.mesh
+    rows = np.loadtxt(path, ndmin=2, encoding="utf-8-sig")
+    if rows.shape[1] == 2:
+        _check_nodes(path, rows[:, 0], len(mesh.points_mm))
+        events = rows[~(rows[:, 1] < context.stimulus_ms)]
+        lat_ms = np.full(len(mesh.points_mm), np.nan)
+        np.fmin.at(lat_ms, events[:, 0].astype(np.int64), events[:, 1])
+        return _with_silent_nodes(path, context, lat_ms, np.isnan(lat_ms))
+    if rows.shape[1] != 1:
+        raise ValueError(f"it has {rows.shape[1]} columns, not a time per node or rows of `node time`")
+    return _from_first_activations(path, context, rows[:, 0])
+
+
+def read_igb(path: Path, context: Context) -> Measurements:
+    """A movie of potentials, or an activation map as one frame."""
+    words = head(path)[:_IGB_HEADER_BYTES].decode("latin-1").replace("\0", " ").split()
+    header = dict(word.split(":", 1) for word in words if ":" in word)
+    if missing := {"x", "y", "type"} - header.keys():
+        raise ValueError(f"its header lacks `{min(missing)}`")
+    if header["type"] not in _IGB_TYPES:
+        raise InputError(f"{path}: holds values of the type '{header['type'][:20]}'. Give one number per node.")
+    frame_count, node_count = int(header.get("t", 1)), int(header["x"]) * int(header["y"]) * int(header.get("z", 1))
+    order = {"big_endian": ">", "little_endian": "<"}[header.get("systeme", "little_endian")]
+    dtype = np.dtype(order + _IGB_TYPES[header["type"]])
+    places = mesh_nodes(path, node_count, context.mesh)
+    if (held := max(0, path.stat().st_size - _IGB_HEADER_BYTES) // (node_count * dtype.itemsize)) < frame_count:
+        raise InputError(
+            f"{path}: is truncated: its header promises {frame_count:,} frames but it holds {held:,}. "
+            "Copy it again, or finish the simulation."
+        )
+    frames: np.ndarray = np.memmap(path, dtype, "r", _IGB_HEADER_BYTES, (frame_count, node_count))
+    scale, zero = float(header.get("facteur", 1)), float(header.get("zero", 0))
+    if (scale, zero) != (1, 0):
+        frames = frames.astype(np.float32) * scale + zero
+    if frame_count == 1:
+        return _from_first_activations(path, context, np.array(frames[0], float))
+    ms_per_unit, notes = MS_PER_UNIT.get(header.get("unites_t", "ms").lower(), 1.0), ()
+    step_ms = ms_per_unit * (float(header.get("inc_t", 0)) or float(header.get("dim_t", 0)) / (frame_count - 1))
+    if not step_ms:
+        step_ms, notes = context.sample_step_ms(None, ".igb")
+    time_ms = ms_per_unit * float(header.get("org_t", 0)) + step_ms * np.arange(frame_count)
+    return from_point_arrays(path, context, *places, {}, Movie(time_ms, frames), notes)
+
+
+def _from_first_activations(path: Path, context: Context, lat_ms: np.ndarray) -> Measurements:
+    """openCARP gives one negative number to nodes that never activated. Varied negative times are a measured map."""
+    negative = (lat_ms < 0) & (lat_ms != MISSING_CODE)
+    never = negative & (len(np.unique(lat_ms[negative])) == 1)
+    return _with_silent_nodes(path, context, np.where(never, np.nan, lat_ms), never)
+
+
+def _with_silent_nodes(path: Path, context: Context, lat_ms: np.ndarray, never: np.ndarray) -> Measurements:
+    """Nodes that never activated are scar, unless the run ended just as the front was reaching them."""
+    points_mm, nodes = mesh_nodes(path, len(lat_ms), context.mesh)
+    arrays, notes = {"lat": lat_ms}, []
+    live, never = np.isfinite(lat_ms) & (lat_ms != MISSING_CODE), never & context.mesh.modelled
+    if live.any() and never.any():
+        border = np.unique(KDTree(points_mm[live]).query(points_mm[never][:: never.sum() // 5000 + 1])[1])
+        if np.median(lat_ms[live][border]) < np.quantile(lat_ms[live], 1 - _LAST_SHARE) - _LAST_SHARE * np.ptp(
+            lat_ms[live]
+        ):
+            arrays["scar"] = np.where(never, 1.0, np.where(live, 0.0, np.nan))
+            notes.append(f"{path.stem}: took {never.sum()} nodes that never activated as scar.")
+        else:
+            notes.append(f"{path.stem}: the run seems to have ended before {never.sum()} nodes could activate.")
+    return from_point_arrays(path, context, points_mm, nodes, arrays, notes=notes)
+
+
+def label_lists(path: Path) -> dict[Path, str]:
+    """Vertex lists named after the mesh and a surface, such as heart.lv_endo.vtx."""
+    stem = folded(path.stem)
+    files = [file for file in visible_entries(path.parent) if file.suffix.lower() == ".vtx"]
+    labels = {file: label_meant_by(folded(file.stem).removeprefix(stem)) for file in files}
+    return {file: label for file, label in labels.items() if label and folded(file.stem).startswith(stem)}
+
+
+def _write_rows(path: Path, header: str, row_format: str, rows: np.ndarray) -> None:
+    """Formats many rows in one call, which `savetxt` does not."""
+    with path.open("w", newline="\n") as file:
+        file.write(header)
+        for chunk in np.array_split(rows, len(rows) // 100_000 + 1):
+            file.write((row_format + "\n") * len(chunk) % tuple(chunk.ravel().tolist()))
+
+
+def _counted_numbers(path: Path, limit: int, what: str, kind: type = float) -> tuple[int, np.ndarray]:
+    """The count on the first line, and all the numbers after it."""
+    check_file(path)
+    with parsing(path, "an openCARP file"), path.open("rb") as file:
+        count = int(file.readline(100).decode("utf-8-sig").partition("#")[0])
+        check_limit(path, count, limit, what)
+        text = file.read()
+        for number, code in enumerate(_ELEMENTS if kind is np.int64 else (), _FIRST_CODE):
+            text = text.replace(code, b"%d" % number)
+        return count, np.fromstring(text, kind, sep=" ") if text.strip() else np.empty(0, kind)
+
+
+def _check_count(path: Path, promised: int, held: int, what: str, whole: bool = True) -> None:
+    if promised != held or not whole or not held:
+        raise InputError(
+            f"{path}: is truncated or damaged: its header promises {promised:,} {what} but it holds {held:,}. "
+            "Export or copy it again."
+        )
+
+
+def _check_nodes(path: Path, nodes: np.ndarray, node_count: int) -> None:
+    if not (sound := (nodes >= 0) & (nodes < node_count) & (nodes % 1 == 0)).all():
+        raise InputError(
+            f"{path}: node {nodes[~sound][0]:.10g} is out of range for the mesh's {node_count:,} nodes. "
+            "Give the mesh that this file belongs to."
+        )
+
+
+def _read_elements(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each element's VTK type, number of nodes, nodes (padded to one width) and tag."""
+    count, values = _counted_numbers(path, MAX_CELLS, "cells", np.int64)
+    starts = np.flatnonzero((values >= _FIRST_CODE) & (values < _FIRST_CODE + len(_ELEMENTS)))
+    _check_count(path, count, len(starts), "cells", whole=0 in starts[:1])
+    types, sizes = np.array(list(_ELEMENTS.values()), np.uint8)[values[starts] - _FIRST_CODE].T.astype(np.int64)
+    spare = np.diff(starts, append=len(values)) - 1 - sizes
+    wrong = (spare < 0) | (spare > 1)
+    wrong[-1] |= count > 1 and spare[:-1].min() > spare[-1]  # cut within its last line
+    if wrong.any():
+        raise InputError(
+            f"{path}: is truncated or damaged: cell {wrong.argmax()} has the wrong number of nodes. Export it again."
+        )
+    rows = values.take(starts[:, None] + 1 + np.arange(sizes.max()), mode="clip")
+    return types.astype(np.uint8), sizes, rows, np.where(spare, values[starts + sizes + spare], 0)
+
+
+def _read_fibres(path: Path, element_count: int) -> np.ndarray:
+    vectors, values = _counted_numbers(path, MAX_CELLS, "vectors per element")
+    if vectors not in (1, 2) or values.size != 3 * vectors * element_count:
+        raise InputError(
+            f"{path}: holds {values.size // 3:,} vectors after the header {vectors}, but the mesh has "
+            f"{element_count:,} elements. Give this mesh's fibres, 1 or 2 vectors per element, or remove the file."
+        )
+    return values.reshape(element_count, -1)[:, :3]
+
+
+def _facing_corners(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The far face of prisms or hexahedra, each corner opposite its near one as VTK has it. Writers differ here."""
+    near, far = np.hsplit(cells, 2)
+    sample = slice(None, None, len(cells) // 1000 + 1)
+    orders = [list(order) for order in permutations(range(near.shape[1]))]
+    return far[:, min(orders, key=lambda order: np.square(points[far[sample, order]] - points[near[sample]]).sum())]
+
+
+def _outside_bath(tags: np.ndarray, fibres: np.ndarray | None) -> tuple[np.ndarray, tuple[str, ...]]:
+    """A region whose fibres are all zero is bath."""
+    muscle = (
+        np.isin(tags, tags[fibres.any(axis=1)]) if fibres is not None and fibres.any() else np.ones(len(tags), bool)
+    )
+    return muscle, () if muscle.all() else (f"Left out {np.sum(~muscle)} cells of bath (regions with no fibres).",)

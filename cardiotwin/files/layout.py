@@ -1,0 +1,192 @@
+"""From loose files to a patient folder. The files are told apart by content, and the copies get neutral names."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from cardiotwin.errors import InputError
+from cardiotwin.files import mesh_formats, recording_formats
+from cardiotwin.files.atomic import atomic_folder, check_output_folder
+from cardiotwin.files.folders import folded, is_litter
+from cardiotwin.files.formats import carto, map3d, openep, plain, xdmf
+from cardiotwin.files.formats.matlab import having, read_structs
+from cardiotwin.files.guard import check_file, check_limit, listing, parsing
+from cardiotwin.files.pacing import PACING_COLUMNS, paced_files
+from cardiotwin.files.point_arrays import names_for
+from cardiotwin.files.settings import Settings, read_settings
+from cardiotwin.files.table import MISSING_CODE, TABLE_SUFFIXES, column_names, read_table, write_table
+
+MAX_FILES = 500_000  # a CARTO study has several for each point
+_SETTINGS_HELP = {
+    "unit": ('"mm"', "um, mm, cm or m; else inferred from the size"),
+    "regions": ("[1, 2]", "the cell tags that are ventricular muscle"),
+    "surface": ('"wall"', "wall, endocardium or epicardium; else inferred from the shape"),
+    "wall_mm": ("10", "thickness of the wall behind a single surface"),
+    "sample_rate_hz": ("1000", "else the file's, else 1000"),
+}
+
+
+@dataclass
+class _Roles:
+    """A map, which is a mesh with times, is in both of the first two lists."""
+
+    meshes: list[Path] = field(default_factory=list)
+    recordings: list[Path] = field(default_factory=list)
+    pacing: list[Path] = field(default_factory=list)
+    settings: list[Path] = field(default_factory=list)
+
+
+def lay_out(paths: Sequence[Path], folder: Path) -> list[str]:
+    check_output_folder(folder, None)
+    files, roles = _expanded(paths), _Roles()
+    for file in files:
+        for role in _roles_of(file):
+            getattr(roles, role).append(file)
+    settings_file, pacing_file = _only(roles.settings, "settings files"), _only(roles.pacing, "pacing tables")
+    settings = read_settings(settings_file) if settings_file else Settings()
+    mesh = _choose_mesh(
+        folder, roles, settings_file.parent / settings.mesh if settings_file and settings.mesh else None
+    )
+    recordings = recording_formats.choose_recordings(roles.recordings)[0]
+    if not recordings:
+        raise InputError(
+            f"{folder}: none of the files ({listing(file.name for file in files)}) holds valid activation times or "
+            "potentials. Add a recording, such as a table with the columns x,y,z,lat_ms."
+        )
+    names = {file: f"beat{number:0{len(str(len(recordings)))}}" for number, file in enumerate(recordings, 1)}
+    parts = _mesh_copies(mesh)
+    notes = [f"{mesh.name} is the mesh: {next(iter(parts.values()))}"]
+    with atomic_folder(folder, None) as fresh:
+        (fresh / "recordings").mkdir()
+        _copy(parts, fresh)
+        used = {*parts, settings_file, pacing_file}
+        for file, name in names.items():
+            parts = _recording_copies(file, name)
+            _copy(parts, fresh / "recordings")
+            used |= parts.keys()
+            notes.append(f"{file.name} is a recording: recordings/{parts[file]}")
+        if pacing_file:
+            _write_pacing(pacing_file, names, fresh / "pacing.csv")
+            notes.append(f"{pacing_file.name} says where the beats were paced: pacing.csv")
+        (fresh / "patient.toml").write_text(_settings_text(settings), "utf-8")
+    if spare := [file.name for file in files if file not in used and not carto.is_side_file(file)]:
+        notes.append(f"Not needed, not understood or without valid times, and so left out: {listing(spare)}")
+    return notes
+
+
+def _expanded(paths: Sequence[Path]) -> list[Path]:
+    files = []
+    for path in map(Path, paths):
+        if path.is_dir():
+            inside = list(islice(path.rglob("*"), MAX_FILES + 1))
+            check_limit(path, len(inside), MAX_FILES, "files or more")
+            shown = [file for file in inside if not any(part[0] == "." for part in file.relative_to(path).parts)]
+            files += sorted(file for file in shown if file.is_file() and file.stat().st_size)
+        elif not is_litter(path):
+            check_file(path)
+            files.append(path)
+    return list(dict.fromkeys(file.absolute() for file in files if not is_litter(file)))
+
+
+def _roles_of(path: Path) -> list[str]:
+    kind = recording_formats.kind_of(path)
+    is_mesh, is_recording = kind in mesh_formats.READERS, kind in (".dat", ".igb")
+    if kind == ".toml":
+        return ["settings"]
+    if kind in TABLE_SUFFIXES:
+        columns = column_names(path)
+        return ["recordings"] if "lat" in columns else ["pacing"] if "recording" in columns else []
+    if kind == carto.POINT_LIST:
+        is_recording = _any_time(carto.measured_points(path)[1]["lat"])
+    elif kind == ".npz":
+        is_recording = plain.holds_signals(path)
+    elif kind == ".mat":
+        structs = read_structs(path)
+        case = openep.find_case(structs)
+        is_mesh = bool(case or having(structs, map3d.NODE_FIELDS))
+        with parsing(path, "an OpenEP file"):
+            is_recording = openep.has_times(case) if case else bool(having(structs, ("at", "potvals")))
+        is_recording |= not is_mesh and bool(having(structs, map3d.BEAT_FIELDS))
+    elif kind in (".xdmf", ".xmf"):
+        names, moving = xdmf.array_names(path)
+        is_recording = bool(moving or names_for("lat", names))
+    elif is_mesh and kind in recording_formats.READERS:
+        grid = mesh_formats.read_raw_mesh(path).grid
+        is_mesh = bool(grid.n_cells and np.diff(grid.cell_offsets).max() > 2)
+        is_recording = any(_any_time(grid.point_data[name]) for name in names_for("lat", grid.point_data))
+    elif is_mesh:
+        is_mesh = mesh_formats.mesh_files(path)[0] == path
+    return ["meshes"] * is_mesh + ["recordings"] * is_recording
+
+
+def _any_time(lat_ms: np.ndarray) -> bool:
+    return bool((np.isfinite(lat_ms) & (lat_ms != MISSING_CODE)).any())
+
+
+def _only(files: Sequence[Path], what: str) -> Path | None:
+    if len(files) > 1:
+        raise InputError(
+            f"{files[0]}: is one of several {what} ({listing(file.name for file in files)}). Give only one."
+        )
+    return files[0] if files else None
+
+
+def _choose_mesh(folder: Path, roles: _Roles, named: Path | None) -> Path:
+    """The one that the settings name; else the only mesh without times; else the largest map."""
+    if named:
+        given = [file for file in roles.meshes if folded(file.name) == folded(named.name)]
+        check_file(mesh := _only(given, "meshes of that name") or named)
+        return mesh
+    mapped = {carto.map_name(file) for file in roles.recordings if carto.is_point_list(file)}
+    bare = [file for file in roles.meshes if file not in roles.recordings and carto.map_name(file) not in mapped]
+    # A CARTO study also holds chambers that were never mapped.
+    bare = [file for file in bare if not carto.is_mesh(file) or len(bare) == len(roles.meshes)]
+    if not roles.meshes:
+        raise InputError(f"{folder}: none of the files is a mesh ({', '.join(mesh_formats.READERS)}). Add the heart's.")
+    return _only(bare, "meshes") or max(roles.meshes, key=lambda file: file.stat().st_size)
+
+
+def _mesh_copies(mesh: Path) -> dict[Path, str]:
+    parts = mesh_formats.mesh_files(mesh)
+    for part in parts:
+        check_file(part)
+    return mesh_formats.neutral_names(parts, "heart")
+
+
+def _recording_copies(path: Path, name: str) -> dict[Path, str]:
+    if carto.is_point_list(path):
+        points = {file: f"{name}_P{point}_Point_Export.xml" for point, file in carto.point_files(path).items()}
+        return {path: name + carto.POINT_LIST, **points}
+    return mesh_formats.neutral_names([path, *recording_formats.companions(path)], name)
+
+
+def _copy(names: dict[Path, str], folder: Path) -> None:
+    for file, name in names.items():
+        if file.suffix.lower() in (".xdmf", ".xmf"):
+            xdmf.copy_renamed(file, folder / name, names)
+        else:
+            shutil.copyfile(file, folder / name)
+
+
+def _write_pacing(source: Path, names: dict[Path, str], target: Path) -> None:
+    table = read_table(source, PACING_COLUMNS)
+    columns: dict[str, Sequence[object]] = {"recording": [names[file] for file in paced_files(table, list(names))]}
+    for name, unit in table.units.items():
+        if name != "recording":
+            numbers = table.numbers(name, MISSING_CODE if name == "stimulus" else np.nan).tolist()
+            title = f"{name}_{unit or 'ms'}" if name == "stimulus" else f"{name} ({unit})" if unit else name
+            columns[title] = [int(number) if number % 1 == 0 else number for number in numbers]
+    write_table(target, columns)
+
+
+def _settings_text(settings: Settings) -> str:
+    given = asdict(settings)
+    return "".join(
+        f"# {key} = {example}  # {meaning}\n" if given[key] is None else f"{key} = {json.dumps(given[key])}\n"
+        for key, (example, meaning) in _SETTINGS_HELP.items()
+    )

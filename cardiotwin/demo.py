@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cardiotwin.cohort.patient import EPICARDIUM, pace_heart, random_heart
+from cardiotwin.cohort.patient import EPICARDIUM, VirtualPatient, pace_heart, random_heart
 from cardiotwin.cohort.recordings import Protocol, record
-from cardiotwin.files import Mesh, Sites, atomic_folder, check_output_folder, write_patient, write_sites
+from cardiotwin.files import Mesh, Patient, Sites, atomic_folder, check_output_folder, write_patient, write_sites
 from cardiotwin.methods.personalize import personalize
 from cardiotwin.storage import save_twin
 from cardiotwin.twin.twin import Twin
@@ -25,9 +25,8 @@ class DemoResult:
     scar_dice: float
 
 
-def run_demo(folder: Path) -> DemoResult:
-    """Leaves `patient/`, `twin/`, `sites.csv` and `beats.npz` in the folder."""
-    check_output_folder(folder, MARKER)
+def example_patient() -> tuple[Patient, VirtualPatient]:
+    """The same patient every time, as it is recorded and as it truly is."""
     rng = np.random.default_rng(SEED)
     truth = None
     while truth is None:  # two ventricles, with scar that the sock can see
@@ -37,10 +36,18 @@ def run_demo(folder: Path) -> DemoResult:
     traced = Mesh.from_arrays(heart.shape.wall.points_mm.round(2), heart.shape.wall.triangles)
     used, triangles = np.unique(traced.triangles, return_inverse=True)  # less the nodes of any stray fragment
     mesh = Mesh.from_arrays(traced.points_mm[used], triangles.reshape(-1, 3))
+    return Patient(mesh, tuple(record(rng, truth, SOCK))), truth
+
+
+def run_demo(folder: Path) -> DemoResult:
+    """Leaves `patient/`, `twin/`, `sites.csv` and `beats.npz` in the folder."""
+    check_output_folder(folder, MARKER)
+    patient, truth = example_patient()
+    mesh = patient.mesh
     sites = Sites.from_coordinates(truth.sites_mm[SOCK.beats :].round(2), mesh)
     with atomic_folder(folder, MARKER) as fresh:
         (fresh / MARKER).touch()
-        write_patient(fresh / "patient", mesh, record(rng, truth, SOCK))
+        write_patient(fresh / "patient", mesh, patient.recordings)
         write_sites(fresh / "sites.csv", mesh, sites)
         twins = {method: personalize(fresh / "patient", method) for method in ("meta", "population", "distance")}
         save_twin(twins["meta"], fresh / "twin")

@@ -21,3 +21,4 @@ def run(options: Namespace) -> None:
         print(f"  {method:11}{error_ms:5.1f} ms")
     print(f"Scar Dice: {result.scar_dice:.2f}")
     print(f"Report: {options.out / 'twin' / 'report.html'}")
+    print(f"To pace it yourself: cardiotwin view {options.out / 'twin'}")

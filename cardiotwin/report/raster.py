@@ -33,23 +33,55 @@ class View:
 
     def image(self, values: np.ndarray, colours: Colormap, limits: tuple[float, float], marks_mm: np.ndarray) -> str:
         """A PNG as a data URL, with a ring on each mark that is in sight."""
-        shown = (values[self._nodes] * self._weights).sum(axis=1)
+        return data_url(self.pixels(values, colours, limits, marks_mm))
+
+    def pixels(
+        self,
+        values: np.ndarray,
+        colours: Colormap,
+        limits: tuple[float, float],
+        marks_mm: np.ndarray,
+        band: float = 0.0,
+        zones: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """(row, column, 3) bytes, with a line every `band`, and hatching where `zones` is above 0."""
+        shown = self._sample(values)
         colour = colours((shown - limits[0]) / (limits[1] - limits[0]))[:, :3]
-        pixels = np.ones((SIZE_PX, SIZE_PX, 3))
-        pixels[self._covered] = np.where(np.isnan(shown)[:, None], NO_VALUE_GREY, colour) * self._light[:, None]
+        colour[np.isnan(shown)] = NO_VALUE_GREY
+        if band:
+            level = np.full((SIZE_PX, SIZE_PX), np.nan)
+            level[self._covered] = np.floor((shown.clip(*limits) - limits[0]) / band)
+            steps = [abs(np.diff(level, axis=axis, append=np.nan)) > 0 for axis in (0, 1)]
+            colour[np.logical_or(*steps)[self._covered]] *= 0.6
+        if zones is not None:
+            rows, columns = np.nonzero(self._covered)
+            colour[(self._sample(zones) > 0) & np.isfinite(shown) & ((columns - rows) % 9 < 3)] = 1
+        pixels = np.full((SIZE_PX, SIZE_PX, 3), 255, np.uint8)
+        pixels[self._covered] = 255 * colour * self._light[:, None]
         rows, columns = np.ogrid[:SIZE_PX, :SIZE_PX]
         for column, row, depth in self._project(marks_mm):
-            radius = np.hypot(rows - row, columns - column)
-            if depth < self._depth[radius < 2].min(initial=np.inf) + 5 * self._px_per_mm:
-                pixels[radius < MARKER_PX], pixels[radius < MARKER_PX - 2] = 0, 1
-        file = BytesIO()
-        Image.fromarray(np.uint8(255 * pixels)).save(file, "png", compress_level=3)
-        return "data:image/png;base64," + b64encode(file.getvalue()).decode()
+            squared = (rows - row) ** 2 + (columns - column) ** 2
+            if depth < self._depth[squared < 4].min(initial=np.inf) + 5 * self._px_per_mm:
+                pixels[squared < MARKER_PX**2], pixels[squared < (MARKER_PX - 2) ** 2] = 0, 255
+        return pixels
+
+    def _sample(self, values: np.ndarray) -> np.ndarray:
+        """Per covered pixel, from the corners that have a value, if they weigh half or more."""
+        corners = values[self._nodes]
+        weights = self._weights * np.isfinite(corners)
+        known = np.einsum("pc->p", weights)
+        return np.einsum("pc,pc->p", np.nan_to_num(corners), weights) / np.where(known < 0.5, np.nan, known)
 
     def _project(self, points_mm: np.ndarray) -> np.ndarray:
         """Column, row and depth, in pixels."""
         right, away, up = ((points_mm @ self._axes.T - self._middle) * self._px_per_mm).T
         return np.column_stack([SIZE_PX / 2 + right, SIZE_PX / 2 - up, away])
+
+
+def data_url(pixels: np.ndarray) -> str:
+    file = BytesIO()
+    Image.fromarray(pixels).save(file, "png", compress_level=3)
+    return "data:image/png;base64," + b64encode(file.getvalue()).decode()
 
 
 @njit(cache=True)

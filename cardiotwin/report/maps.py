@@ -1,0 +1,137 @@
+"""A twin's maps on a surface. The viewer and the report draw the same ones."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from cardiotwin.anatomy.segments import segments_at
+from cardiotwin.files import Mesh, Sites
+from cardiotwin.planning.measures import TOTAL, Measures
+from cardiotwin.planning.places import muscle_points_mm
+from cardiotwin.planning.ranking import MUSCLE_POINTS
+from cardiotwin.report.deceleration import crowding
+from cardiotwin.report.scales import CLINICAL, Scale, limits
+from cardiotwin.twin.beat import pace
+from cardiotwin.twin.twin import Twin
+from pde_sim.cell import DURATIONS_MS
+
+ACTIVATION, UNCERTAINTY, SCAR = "Activation", "Uncertainty", "Scar probability"
+VELOCITY, DURATION = "Conduction velocity", "Action potential duration"
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    name: str
+    unit: str
+    values: np.ndarray  # per node of the surface; NaN is drawn grey
+    scale: Scale
+    digits: int = 0
+    note: str = ""
+    grey: str = ""  # what NaN means
+    in_muscle: np.ndarray | None = None  # the same quantity at `Reading.muscle_mm`
+    zones: np.ndarray | None = None  # per node; hatched where above 0
+
+
+@dataclass(frozen=True)
+class Style:
+    """Of maps of time."""
+
+    palette: str = CLINICAL
+    band_ms: float = 10.0
+
+    def scale(self, times_ms: np.ndarray) -> Scale:
+        return Scale.isochrones(times_ms, self.palette, self.band_ms)
+
+
+class Reading:
+    """A twin read on a surface, and at points throughout the muscle. Those set the scales, so no cut changes them."""
+
+    def __init__(self, twin: Twin, surface: Mesh) -> None:
+        self.twin, self.surface = twin, surface
+        self.muscle_mm = muscle_points_mm(twin, MUSCLE_POINTS)
+        self.probe = twin.forecaster.probe(np.vstack([self.muscle_mm, surface.points_mm]))
+        wall, coordinates = twin.forecaster.wall, twin.study.coordinates
+        self.segments = segments_at(wall, coordinates, self.muscle_mm)
+        self.living = (~self.probe.silent & (self.probe.scar_probability < 0.5))[:MUSCLE_POINTS]
+        voxel = wall.nearest_voxel(self.muscle_mm[self.living])
+        self.measures = Measures(np.where(coordinates.right[voxel], -1, 1) * ~coordinates.septal[voxel])
+
+    @property
+    def scar_share(self) -> float:
+        return float(np.mean(self.probe.scar_probability[:MUSCLE_POINTS] > 0.5))
+
+
+class BeatMaps:
+    """Every map of one beat. `by_name` lacks the uncertainty where the method has no interval."""
+
+    def __init__(self, reading: Reading, sites: Sites, style: Style) -> None:
+        self.reading, self.sites = reading, sites
+        probe, twin = reading.probe, reading.twin
+        self._beat = beat = pace(probe, sites.points_mm, sites.delay_ms, twin.summary.interval_widening)
+        times = style.scale(beat.lat_ms[:MUSCLE_POINTS])
+        maps = [_map(ACTIVATION, "ms", beat.lat_ms, times, 0, f"isochrones every {times.band:g} ms", "not activated")]
+        if beat.lat_low_ms is not None and beat.lat_high_ms is not None:
+            half_ms = (beat.lat_high_ms - beat.lat_low_ms) / 2
+            scale = Scale.over(half_ms[:MUSCLE_POINTS], "magma_r", 5, low=0)
+            maps.append(_map(UNCERTAINTY, "ms", half_ms, scale, 1, "± of the 90% interval", "not activated"))
+        speed = np.where(probe.speed_m_s > 0, probe.speed_m_s, np.nan)
+        duration_ms = np.where(probe.silent, np.nan, probe.duration_ms.clip(*DURATIONS_MS))
+        shortest_ms, longest_ms = limits(duration_ms[:MUSCLE_POINTS], 10)
+        assumed = twin.recordings and not any(np.isfinite(r.repolarization_ms).any() for r in twin.recordings)
+        maps += [
+            _map(
+                SCAR, "%", 100 * probe.scar_probability, Scale.fixed(0, 100, "cividis"), 0, "of being unexcitable", ""
+            ),
+            _map(
+                VELOCITY,
+                "m/s",
+                speed,
+                Scale.over(speed[:MUSCLE_POINTS], "viridis", 0.1, low=0),
+                2,
+                "mean of along and across the fibres",
+                "probable scar",
+            ),
+            _map(
+                DURATION,
+                "ms",
+                duration_ms,
+                Scale.fixed(
+                    shortest_ms - 10, longest_ms + 10, "plasma"
+                ),  # a margin, or an even heart would look patchy
+                0,
+                "assumed: no recovery was recorded" if assumed else "from activation to -70 mV",
+                "not activated",
+            ),
+        ]
+        self.by_name = {each.name: each for each in maps}
+
+    def drawn(self, name: str) -> Map:
+        """With what only the map on show needs."""
+        if name != VELOCITY:
+            return self.by_name[name]
+        zones = crowding(self.reading.surface, self.by_name[ACTIVATION].values, self.figures_ms.get(TOTAL, np.inf))
+        return replace(self.by_name[name], zones=zones)
+
+    @cached_property
+    def figures_ms(self) -> dict[str, float]:
+        """Total activation time and dyssynchrony, as `cardiotwin.planning` has them. None if all is scar."""
+        measures, lat_ms = self.reading.measures, self._beat.lat_ms[:MUSCLE_POINTS][self.reading.living]
+        return {name: float(measures.value_ms(name, lat_ms)) for name in measures.names} if len(lat_ms) else {}
+
+    @property
+    def recovered_ms(self) -> np.ndarray:
+        """Per node of the surface."""
+        return (self._beat.lat_ms + self._beat.duration_ms.numpy())[MUSCLE_POINTS:]
+
+
+def difference(first: Map, second: Map) -> Map:
+    """The second less the first."""
+    assert first.in_muscle is not None and second.in_muscle is not None
+    in_muscle = second.in_muscle - first.in_muscle
+    scale = Scale.differences(in_muscle, 5 * 10.0**-first.digits)
+    return Map("Difference", first.unit, second.values - first.values, scale, first.digits, "", "", in_muscle)
+
+
+def _map(name: str, unit: str, probed: np.ndarray, scale: Scale, digits: int, note: str, grey: str) -> Map:
+    return Map(name, unit, probed[MUSCLE_POINTS:], scale, digits, note, grey, probed[:MUSCLE_POINTS])

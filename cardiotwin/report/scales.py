@@ -1,0 +1,61 @@
+"""From values to colours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import LinearSegmentedColormap, to_hex
+from matplotlib.ticker import MaxNLocator
+
+CLINICAL, COLOUR_BLIND_SAFE = "clinical", "viridis_r"
+RED_TO_PURPLE = LinearSegmentedColormap.from_list(
+    CLINICAL, ["#e3170d", "#ff8c00", "#ffe600", "#37c837", "#16d2dc", "#1e5aff", "#a420d8"]
+)
+SMOOTH_COLOURS, MAX_BANDS = 96, 60
+TAIL_SHARE = 0.005  # of the values may lie beyond either end, so that a few extreme ones do not stretch a scale
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+    colours: tuple[str, ...]  # in equal steps from low to high
+    band: float = 0.0  # the width of each colour, where they are isochrones
+
+    @classmethod
+    def fixed(cls, low: float, high: float, palette: str, band: float = 0.0) -> "Scale":
+        count = round((high - low) / band) if band else SMOOTH_COLOURS
+        colours = (RED_TO_PURPLE if palette == CLINICAL else colormaps[palette])(np.linspace(0, 1, count))
+        return cls(float(low), float(high), tuple(map(to_hex, colours)), float(band))
+
+    @classmethod
+    def over(cls, values: np.ndarray, palette: str, step: float, *, low: float | None = None) -> "Scale":
+        """With ends that are multiples of `step`."""
+        return cls.fixed(*limits(values, step, low), palette)
+
+    @classmethod
+    def isochrones(cls, times_ms: np.ndarray, palette: str, band_ms: float) -> "Scale":
+        while np.ptp(limits(times_ms, band_ms)) > MAX_BANDS * band_ms:
+            band_ms *= 2
+        return cls.fixed(*limits(times_ms, band_ms), palette, band_ms)
+
+    @classmethod
+    def differences(cls, values: np.ndarray, step: float) -> "Scale":
+        top = limits(abs(values), step, 0)[1]
+        return cls.fixed(-top, top, "RdBu_r")
+
+    def colour_of(self, value: float) -> str:
+        index = int((value - self.low) / (self.high - self.low) * len(self.colours))
+        return self.colours[min(max(index, 0), len(self.colours) - 1)]
+
+
+def limits(values: np.ndarray, step: float, low: float | None = None) -> tuple[float, float]:
+    known = values[np.isfinite(values)]
+    least, most = np.quantile(known, [TAIL_SHARE, 1 - TAIL_SHARE]).tolist() if len(known) else (0.0, 0.0)
+    low = step * (least // step) if low is None else low
+    return round(low, 6), round(max(step * -(-most // step), low + step), 6)
+
+
+def ticks(low: float, high: float) -> list[float]:
+    found = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high).round(6) + 0.0
+    return found[(found >= low) & (found <= high)].tolist()

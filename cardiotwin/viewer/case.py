@@ -1,0 +1,96 @@
+"""One patient as one browser tab has it. Nothing here is shared between tabs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, wraps
+from secrets import token_hex
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+import streamlit as st
+
+from cardiotwin.anatomy import Heart
+from cardiotwin.files import Mesh, Patient, Recording, Sites
+from cardiotwin.report.surface import drawn_surface, standard_views
+from cardiotwin.twin.twin import Twin
+from cardiotwin.viewer.job import Job
+
+TRIANGLE_BUDGET = 20_000  # turns smoothly even without a graphics card
+RESULTS_KEPT = 6
+
+Point = tuple[float, ...]  # in mm
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Site:
+    point_mm: Point
+    delay_ms: float = 0.0  # after the beat's first site; negative: before it
+
+
+Pacing = tuple[Site, ...]
+
+
+def as_sites(pacing: Pacing) -> Sites:
+    """One beat, timed from its earliest stimulus."""
+    delay_ms = np.array([site.delay_ms for site in pacing], float)
+    points_mm = np.array([site.point_mm for site in pacing])
+    return Sites(points_mm, np.zeros(len(pacing), int), delay_ms - delay_ms.min(), ("forecast",))
+
+
+@dataclass(eq=False)
+class Case:
+    name: str
+    mesh: Mesh
+    heart: Heart
+    recordings: tuple[Recording, ...]
+    understood: list[str]
+    patient: Patient | None = None  # None where a twin was opened
+    whole_twin: Twin | None = None  # from all recordings
+    switched_off: frozenset[str] = frozenset()
+    reduced_twin: Twin | None = None  # from those that are on, while any is off
+    pacing: Pacing = ()
+    inspected_mm: Point | None = None
+    pvh: Job[Twin] | None = None
+    token: str = field(default_factory=lambda: token_hex(8))  # tells the browser that this is another heart
+
+    @property
+    def twin(self) -> Twin:
+        twin = self.reduced_twin or self.whole_twin
+        assert twin is not None, "only the first screen is open before there is a twin"
+        return twin
+
+    def adopt(self, twin: Twin) -> None:
+        self.whole_twin, self.pacing = twin, (Site(tuple(twin.study.sites_mm[0])),)
+
+    @cached_property
+    def surface(self) -> Mesh:
+        return drawn_surface(self.mesh, self.heart.wall.grid.radius_mm, TRIANGLE_BUDGET)
+
+    @cached_property
+    def views(self) -> dict[str, np.ndarray]:
+        return standard_views(self.heart.view_axes(), self.heart.coordinates.chambers)
+
+
+def current_case() -> Case | None:
+    return st.session_state.get("case")
+
+
+def replace_case(case: Case | None) -> None:
+    """Forgets the earlier patient, with every result and choice made for it."""
+    if (earlier := current_case()) and earlier.pvh:
+        earlier.pvh.cancel()
+    st.session_state.clear()
+    st.session_state.case = case
+
+
+def remembered(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keeps the last few results for this tab alone; Streamlit's own caches are shared, or copy what they hold."""
+
+    @wraps(function)
+    def recall(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        caches = st.session_state.setdefault("remembered", {})
+        return caches.setdefault(function, lru_cache(RESULTS_KEPT)(function))(*arguments, **named)
+
+    return recall

@@ -1,0 +1,109 @@
+"""Controls that several screens share. Their choices hold from one screen to the next."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import streamlit as st
+
+from cardiotwin.files import Mesh
+from cardiotwin.planning.places import LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM
+from cardiotwin.report.maps import BeatMaps, Reading, Style
+from cardiotwin.report.scales import CLINICAL, COLOUR_BLIND_SAFE
+from cardiotwin.twin.twin import Twin
+from cardiotwin.viewer import cutting, widgets
+from cardiotwin.viewer.case import Case, Pacing, Site, as_sites, remembered
+from cardiotwin.viewer.stage import Click, Pin, Scene
+
+WHOLE = "Whole heart"
+CUTS = {"Cut: long axis": 0, "Cut: from the side": 3, "Cut: short axis": 5}  # the view in which each is made
+LININGS = {"LV endocardium": LEFT_ENDOCARDIUM, "RV endocardium": RIGHT_ENDOCARDIUM}
+PALETTES = {"Red to purple": CLINICAL, "Colour-blind safe": COLOUR_BLIND_SAFE}
+MAX_SITES, LONGEST_DELAY_MS = 4, 300
+
+
+def kept(key: str) -> dict[str, Any]:
+    """Arguments that keep a widget's value while another screen is open."""
+    return {"key": key, "persist_state": "session"}
+
+
+def go_to(screen: str) -> None:
+    """From the next run on."""
+    st.session_state.next_screen = screen
+
+
+def choose_scene(case: Case) -> Scene:
+    has_linings = case.whole_twin and case.heart.wall.source == "wall"
+    linings = [*LININGS][: case.heart.coordinates.chambers] if has_linings else []
+    part, views = st.selectbox("Show", [WHOLE, *CUTS, *linings], **kept("part")), [*case.views]
+    if part in CUTS:
+        percent = st.slider("Depth of the cut", 5, 90, 50, format="%d%%", **kept("depth"))
+        return Scene(case, _cut(case, views[CUTS[part]], percent), views[CUTS[part]])
+    if part in LININGS and (surface := _lining(case, LININGS[part])):
+        return Scene(case, surface, views[0])
+    return Scene(case, case.surface, views[0])
+
+
+def choose_style() -> Style:
+    with st.container(horizontal=True, wrap=False):
+        palette = st.selectbox("Colours of time", PALETTES, **kept("palette"))
+        band_ms = st.selectbox("Isochrones", (5, 10, 20), 1, "{} ms".format, width=78, **kept("band"))
+    return Style(PALETTES[palette], band_ms)
+
+
+def chosen_style() -> Style:
+    return Style(PALETTES.get(st.session_state.get("palette", ""), CLINICAL), st.session_state.get("band", 10))
+
+
+def edit_pacing(case: Case) -> None:
+    """Lists the beat's sites, with a delay for each after the first."""
+
+    def set_delay(index: int, key: str) -> None:
+        site = replace(case.pacing[index], delay_ms=st.session_state[key])
+        case.pacing = (*case.pacing[:index], site, *case.pacing[index + 1 :])
+
+    def remove(index: int) -> None:
+        case.pacing = case.pacing[:index] + case.pacing[index + 1 :]
+
+    widgets.remark(f"Site 1 at {case.mesh.place(case.pacing[0].point_mm)}")
+    for index, site in enumerate(case.pacing[1:], 1):
+        key = f"delay {index}"
+        st.session_state[key] = round(site.delay_ms)
+        with st.container(horizontal=True, wrap=False, vertical_alignment="bottom"):
+            label, span = f"Site {index + 1} after site 1 (ms)", (-LONGEST_DELAY_MS, LONGEST_DELAY_MS)
+            st.number_input(label, *span, step=10, key=key, on_change=set_delay, args=(index, key))
+            st.button("Remove", key=f"remove {index}", on_click=remove, args=(index,), type="tertiary")
+
+
+def place_site(case: Case, click: Click, adding: bool = False) -> None:
+    """Paces from the click alone, or adds it to the beat's sites, of which it replaces the last if they are full."""
+    others = case.pacing[: MAX_SITES - 1] if adding or click.shift else ()
+    case.pacing = (*others, Site(click.point_mm))
+
+
+def site_pins(pacing: Pacing) -> list[Pin]:
+    return [Pin(site.point_mm, str(number)) for number, site in enumerate(pacing, 1)]
+
+
+@remembered
+def reading_of(twin: Twin, surface: Mesh) -> Reading:
+    return Reading(twin, surface)
+
+
+@remembered
+def maps_of(twin: Twin, surface: Mesh, pacing: Pacing, style: Style) -> BeatMaps:
+    return BeatMaps(reading_of(twin, surface), as_sites(pacing), style)
+
+
+def choose_map(names: Sequence[str]) -> str:
+    return st.selectbox("Map", names, **kept("compared map"))
+
+
+@remembered
+def _cut(case: Case, view: str, percent: int) -> Mesh:
+    return cutting.cut(case.surface, case.heart.wall, case.views[view], percent / 100)
+
+
+@remembered
+def _lining(case: Case, name: str) -> Mesh | None:
+    return cutting.lining(case.surface, case.twin, name)

@@ -1,0 +1,52 @@
+"""Ways to open the wall. Each gives a new surface, on which the twin is read as on any other."""
+
+import numpy as np
+import pyvista as pv
+from scipy import ndimage, sparse
+
+from cardiotwin.anatomy.wall import Wall
+from cardiotwin.files import Mesh
+from cardiotwin.planning import Places
+from cardiotwin.report.surface import as_mesh, as_polydata
+from cardiotwin.twin.twin import Twin
+
+FACE_SPACING_VOXELS = 0.8
+FACE_FROM_FRACTION = 0.42  # under a half, so that no slit opens between the face and the surface
+SMOOTHING_ROUNDS = 3
+
+
+def cut(surface: Mesh, wall: Wall, view: np.ndarray, share: float) -> Mesh:
+    """Less the `share` of its depth that is nearest in a view. A true wall shows its cut face."""
+    into, depths_mm = view[1], surface.points_mm @ view[1]
+    level_mm = depths_mm.min() + share * np.ptp(depths_mm)
+    kept = as_polydata(surface).clip_scalar(scalars=depths_mm - level_mm, invert=False)
+    kept.clear_data()
+    if wall.source == "wall":
+        kept = kept.append_polydata(_face(surface, wall, view, level_mm * into))
+    return as_mesh(kept)
+
+
+def lining(surface: Mesh, twin: Twin, name: str) -> Mesh | None:
+    """One of `planning.SURFACES` alone, as a mapping system shows a chamber."""
+    starts, ends = surface.triangles.ravel(), np.roll(surface.triangles, 1, axis=1).ravel()
+    links = sparse.csr_array((np.ones(len(starts)), (starts, ends)), (len(surface.points_mm),) * 2)
+    inside = (Places.at(twin, surface.points_mm).surface == name) - 0.5
+    for _ in range(SMOOTHING_ROUNDS):  # for an even rim
+        inside = links @ inside / links.sum(axis=1)
+    if not (inside > 0).any():
+        return None
+    return as_mesh(as_polydata(surface).clip_scalar(scalars=inside, invert=False).extract_largest())
+
+
+def _face(surface: Mesh, wall: Wall, view: np.ndarray, origin_mm: np.ndarray) -> pv.PolyData:
+    """The muscle in the plane, with nodes throughout, so that it shows the inside of the wall."""
+    axes, step_mm = view[[0, 2]], FACE_SPACING_VOXELS * wall.grid.spacing_mm
+    lines = [
+        np.arange(along.min() - step_mm, along.max() + 2 * step_mm, step_mm) for along in axes @ surface.points_mm.T
+    ]
+    plane = pv.Plane(i_resolution=len(lines[0]) - 1, j_resolution=len(lines[1]) - 1).triangulate()
+    plane.points = origin_mm + np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 2) @ axes
+    muscle = ndimage.map_coordinates(wall.fraction, wall.grid.to_voxels(plane.points).T, order=1)
+    face = plane.clip_scalar(scalars=muscle - FACE_FROM_FRACTION, invert=False)
+    face.clear_data()
+    return face

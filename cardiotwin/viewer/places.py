@@ -1,0 +1,57 @@
+"""Planning results as the screens show them."""
+
+import numpy as np
+import streamlit as st
+
+from cardiotwin.anatomy.segments import SEGMENT_NAMES
+from cardiotwin.planning import Places
+from cardiotwin.planning.places import (
+    AVOIDED_SCAR_PROBABILITY,
+    EPICARDIUM,
+    INTRAMURAL,
+    LEFT_ENDOCARDIUM,
+    RIGHT_ENDOCARDIUM,
+)
+from cardiotwin.planning.ranking import MUSCLE_POINTS
+from cardiotwin.viewer import controls, spreading, stage
+from cardiotwin.viewer.case import Case
+
+LISTED = 5
+SURFACE_NAMES = {
+    EPICARDIUM: "Epicardium",
+    LEFT_ENDOCARDIUM: "LV endocardium",
+    RIGHT_ENDOCARDIUM: "RV endocardium",
+    INTRAMURAL: "Inside the wall",
+}
+
+
+def choose_surface(case: Case) -> str | None:
+    """None for any."""
+    if case.heart.wall.source != "wall":
+        return None
+    surfaces = [*SURFACE_NAMES][: 1 + case.heart.coordinates.chambers]
+    choices = {"Any surface": None} | {SURFACE_NAMES[surface]: surface for surface in surfaces}
+    return choices[st.selectbox("Sites on", choices, **controls.kept("reachable"))]
+
+
+def in_words(places: Places, row: int) -> str:
+    segment = places.segment[row]
+    return SURFACE_NAMES[places.surface[row]] + (f", {SEGMENT_NAMES[segment - 1]}" if segment else "")
+
+
+def best_pins(places: Places) -> list[stage.Pin]:
+    """Lettered, as numbers mark pacing sites. The best comes last, so that it is drawn on top."""
+    return [stage.Pin(point_mm, letter(row), "ranked") for row, point_mm in enumerate(places.points_mm[:LISTED])][::-1]
+
+
+def letter(row: int) -> str:
+    return chr(ord("A") + row)
+
+
+def drawn(scene: stage.Scene, places: Places, values: np.ndarray) -> np.ndarray:
+    """Per node of the scene's surface; NaN in scar, and far from the sites that were tried."""
+    probe = controls.reading_of(scene.case.twin, scene.surface).probe
+    in_scar = (probe.silent | (probe.scar_probability > AVOIDED_SCAR_PROBABILITY))[MUSCLE_POINTS:]
+    return np.where(
+        in_scar, np.nan, spreading.over_surface(scene.case.surface, scene.surface, places.points_mm, values)
+    )

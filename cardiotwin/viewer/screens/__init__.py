@@ -1,0 +1,1 @@
+"""One module per screen, each with `show(case)`. `app.SCREENS` lists them."""

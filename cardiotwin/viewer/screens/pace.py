@@ -1,0 +1,81 @@
+"""Click to pace, and look at the beat and the tissue."""
+
+import numpy as np
+import streamlit as st
+
+from cardiotwin.anatomy.segments import SEGMENT_NAMES, segments_at
+from cardiotwin.planning.measures import DYSSYNCHRONY, TOTAL
+from cardiotwin.report import charts
+from cardiotwin.report.maps import ACTIVATION, BeatMaps, Map
+from cardiotwin.twin.beat import pace
+from cardiotwin.viewer import controls, stage, widgets
+from cardiotwin.viewer.case import Case, Point
+
+PACE, ADD, INSPECT = "Pace", "Add site", "Inspect"
+HINT = "Click: pace · Shift-click: add a site · Alt-click: inspect"
+TRACE_FRAME_MS, SHORTEST_TRACE_MS = 2.0, 500.0
+
+
+def show(case: Case) -> None:
+    def on_click(click: stage.Click) -> None:
+        tool = st.session_state.get("tool")
+        if click.alt or tool == INSPECT:
+            case.inspected_mm = click.point_mm
+        else:
+            controls.place_site(case, click, adding=tool == ADD)
+
+    left, centre, right = widgets.columns()
+    with left:
+        widgets.heading("Map")
+        map_choice = st.container()
+        style = controls.choose_style()
+        scene = controls.choose_scene(case)
+        beat = controls.maps_of(case.twin, scene.surface, case.pacing, style)
+        name = map_choice.radio("Map", beat.by_name, label_visibility="collapsed", **controls.kept("map"))
+        widgets.heading("A click will")
+        options = {"default": PACE, "required": True, "label_visibility": "collapsed", "width": "stretch"}
+        st.segmented_control("A click will", (PACE, ADD, INSPECT), **options, **controls.kept("tool"))
+        controls.edit_pacing(case)
+    drawn, pins = beat.drawn(name), controls.site_pins(case.pacing)
+    if case.inspected_mm:
+        pins.append(stage.Pin(case.inspected_mm, "", "inspected"))
+    with centre:
+        panel = stage.Panel(drawn, pins, recovered_ms=beat.recovered_ms if name == ACTIVATION else None)
+        stage.show(scene, [panel], [*beat.by_name.values()], on_click, HINT)
+    with right:
+        _show_beat(case, beat, drawn)
+        widgets.heading("Action potential")
+        if case.inspected_mm:
+            _show_point(case, beat, case.inspected_mm)
+        else:
+            widgets.remark("Choose Inspect, then click a point.")
+
+
+def _show_beat(case: Case, beat: BeatMaps, drawn: Map) -> None:
+    widgets.heading("This beat")
+    names = {TOTAL: "Total activation", DYSSYNCHRONY: "LV after RV"}
+    figures = {names[name]: widgets.milliseconds(value, 0) for name, value in beat.figures_ms.items()}
+    widgets.figures(figures | {"Scar": f"{100 * beat.reading.scar_share:.0f}%"})
+    with st.container():
+        if case.twin.forecaster.probe(beat.sites.points_mm).silent.any():
+            widgets.notice("A site is in probable scar, where it may not capture. The forecast assumes that it does.")
+        if not case.twin.summary.time_zero_known:
+            widgets.remark("No recording gave its stimulus time, so all times share an unknown offset.")
+    oriented = beat.reading.segments.oriented
+    widgets.heading(f"{'AHA segments' if oriented else 'Apex to base'}: mean in {drawn.unit}")
+    widgets.chart("bullseye", charts.bullseye(drawn, beat.reading.segments))
+
+
+def _show_point(case: Case, beat: BeatMaps, point_mm: Point) -> None:
+    twin, points_mm = case.twin, np.array([point_mm])
+    here = pace(
+        twin.forecaster.probe(points_mm), beat.sites.points_mm, beat.sites.delay_ms, twin.summary.interval_widening
+    )
+    potential_mv = np.vstack([*here.movie_mv(TRACE_FRAME_MS, max(here.end_ms, SHORTEST_TRACE_MS))])[:, 0]
+    widgets.chart("trace", charts.action_potential(TRACE_FRAME_MS * np.arange(len(potential_mv)), potential_mv))
+    timing = f"Activates at {here.lat_ms[0]:.0f} ms"
+    if here.lat_low_ms is not None and here.lat_high_ms is not None:
+        timing += f" (90%: {here.lat_low_ms[0]:.0f} to {here.lat_high_ms[0]:.0f})"
+    segment = segments_at(case.heart.wall, case.heart.coordinates, points_mm).segment[0]
+    place = case.mesh.place(point_mm) + (f", {SEGMENT_NAMES[segment - 1]}" if segment else "")
+    widgets.remark(timing if np.isfinite(here.lat_ms[0]) else "Not expected to activate", place)

@@ -1,0 +1,133 @@
+"""The 3-D stage: linked hearts, each with a map. `static/stage.js` draws what this sends."""
+
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from zlib import crc32
+
+import numpy as np
+import streamlit as st
+
+from cardiotwin.files import Mesh
+from cardiotwin.report import charts
+from cardiotwin.report.maps import Map
+from cardiotwin.viewer.case import Case, Point
+
+KEY = "stage"
+MAX_DOTS = 1500
+# Streamlit would take a single line for a path.
+LOADER = """
+const address = new URL("/viewer/stage.js", location);
+export default async (component) => (await import(address)).default(component);
+"""
+TURNING = "Drag to turn, scroll to zoom, right-drag to move"
+
+
+@dataclass(frozen=True)
+class Pin:
+    point_mm: Point | np.ndarray
+    label: str
+    kind: str = "site"  # a class of `.pin` in viewer.css
+
+
+@dataclass(frozen=True)
+class Dots:
+    """Electrodes, coloured by the panel's scale; dark where they have no value."""
+
+    points_mm: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    values: np.ndarray = field(default_factory=lambda: np.empty(0))
+    label: Callable[[int], str] = str  # of a row
+
+
+@dataclass(frozen=True)
+class Panel:
+    map: Map
+    pins: Sequence[Pin] = ()
+    dots: Dots = field(default_factory=Dots)
+    recovered_ms: np.ndarray | None = None  # per node; with it, a map of activation can be played
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What of the heart is shown. The camera turns to the view named `facing` whenever that changes."""
+
+    case: Case
+    surface: Mesh
+    facing: str
+
+
+@dataclass(frozen=True)
+class Click:
+    point_mm: Point
+    shift: bool
+    alt: bool
+
+
+def show(
+    scene: Scene,
+    panels: Sequence[Panel],
+    readouts: Sequence[Map] | None = None,
+    on_click: Callable[[Click], None] | None = None,
+    hint: str = TURNING,
+) -> None:
+    """`readouts` are listed under the pointer; by default, the panels' maps."""
+
+    def clicked() -> None:
+        if on_click and (click := st.session_state[KEY].click):
+            on_click(Click(tuple(click["point"]), click["shift"], click["alt"]))
+
+    case, surface = scene.case, scene.surface
+    whole_mm = case.surface.points_mm
+    axes = next(iter(case.views.values()))
+    centre_mm = ((whole_mm @ axes.T).min(axis=0) + (whole_mm @ axes.T).max(axis=0)) / 2 @ axes
+    views = {name: {"name": name, "into": list(view[1]), "up": list(view[2])} for name, view in case.views.items()}
+    data = {
+        "surface": {
+            "id": crc32(surface.points_mm.tobytes()),
+            "points": _packed(surface.points_mm),
+            "triangles": _packed(surface.triangles, "<u4"),
+        },
+        "centre": centre_mm.tolist(),
+        "radius": 0.56 * np.ptp(whole_mm @ axes.T, axis=0).max(),
+        "views": [*views.values()],
+        "facing": views[scene.facing] | {"id": f"{case.token} {scene.facing}"},
+        "panels": [_panel(panel) for panel in panels],
+        "readouts": [
+            {"name": each.name, "unit": each.unit, "digits": each.digits, "values": _packed(each.values)}
+            for each in ([panel.map for panel in panels] if readouts is None else readouts)
+        ],
+        "beat": _beat(panels[0]),
+        "clickable": on_click is not None,
+        "hint": hint,
+    }
+    st.components.v2.component("stage", js=LOADER, isolate_styles=False)(key=KEY, data=data, on_click_change=clicked)
+
+
+def _panel(panel: Panel) -> dict[str, object]:
+    drawn, dots = panel.map, panel.dots
+    rows = np.sort(np.random.default_rng(0).permutation(len(dots.values))[:MAX_DOTS])
+    return {
+        "title": drawn.name,
+        "subtitle": drawn.note,
+        "legend": charts.legend(drawn),
+        "scale": asdict(drawn.scale),
+        "values": _packed(drawn.values),
+        "zones": _packed(drawn.zones),
+        "recovered": _packed(panel.recovered_ms),
+        "dots": {
+            "points": _packed(dots.points_mm[rows]),
+            "values": _packed(dots.values[rows]),
+            "labels": [dots.label(row) for row in rows],
+        },
+        "pins": [{"point": [*map(float, pin.point_mm)], "label": pin.label, "kind": pin.kind} for pin in panel.pins],
+    }
+
+
+def _beat(panel: Panel) -> dict[str, float] | None:
+    if panel.recovered_ms is None:
+        return None
+    return {"id": crc32(panel.map.values.tobytes()), "end": float(np.nanmax(panel.recovered_ms, initial=0))}
+
+
+def _packed(array: np.ndarray | None, kind: str = "<f4") -> str | None:
+    return None if array is None else b64encode(array.astype(kind).tobytes()).decode()

@@ -9,17 +9,17 @@ from unittest.mock import patch
 
 import torch
 
-from cardiotwin.cohort.recordings import SURFACES, VOLUME, Protocol
+from cardiotwin.cohort.recordings import STANDARD_PROTOCOLS, SURFACES, VOLUME, Protocol
 from cardiotwin.cohort.store import open_cohort
 from cardiotwin.network.basis import GROUPS
 from cardiotwin.network.model import MetaModel
-from cardiotwin.network.weights import SHIPPED, load_model
-from cardiotwin.training.task import VALIDATION_PROTOCOLS, score_protocol
+from cardiotwin.network.weights import load_model, shipped
+from cardiotwin.training.task import score_protocol
 
-SOCK = VALIDATION_PROTOCOLS["sock"]
+SOCK = STANDARD_PROTOCOLS["sock"]
 ROVING = Protocol(3, 100, SURFACES, same_points=False)
 TABLES = {
-    "settings": VALIDATION_PROTOCOLS
+    "settings": STANDARD_PROTOCOLS
     | {
         "sock, no scar tags": replace(SOCK, scar="blank"),
         "sock, electrodes on scar left out": replace(SOCK, scar="omitted"),
@@ -35,12 +35,16 @@ def ablations(path: Path) -> Iterator[tuple[str, MetaModel, AbstractContextManag
     """Parts are taken out of the trained model, which is not trained again."""
     torch.manual_seed(0)
     yield "untrained: clock and closed-form step alone", MetaModel(), nullcontext()
-    network = load_model(path).network
+    network = load_model(path, MetaModel(), "meta").network
     local = network.closed_form.gain_exponents.new_tensor([group.regions > 1 for group in GROUPS]).nonzero()
     network.closed_form.log_scales.data[local] = -9
     yield "closed-form step with no regional terms", network, nullcontext()
-    yield "one round, not three", load_model(path).network, patch("cardiotwin.network.model.ROUNDS", 1)
-    network = load_model(path).network
+    yield (
+        "one round, not three",
+        load_model(path, MetaModel(), "meta").network,
+        patch("cardiotwin.network.model.ROUNDS", 1),
+    )
+    network = load_model(path, MetaModel(), "meta").network
     for head in (network.decoder.site_head, network.decoder.front_head):
         head[-1].weight.data.zero_()
     yield "no learned corrections of the clock", network, nullcontext()
@@ -53,10 +57,10 @@ def print_row(name: str, scores: dict[str, float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cohort", type=Path)
-    parser.add_argument("--model", type=Path, default=SHIPPED)
+    parser.add_argument("--model", type=Path, default=shipped("meta"))
     parser.add_argument("--tables", nargs="+", choices=[*TABLES, "ablations"], default=[*TABLES, "ablations"])
     options = parser.parse_args()
-    patients, network = open_cohort(options.cohort).validation, load_model(options.model).network
+    patients, network = open_cohort(options.cohort).validation, load_model(options.model, MetaModel(), "meta").network
     for table in options.tables:
         print(f"\n| {table} ({len(patients)} hearts) | Error (ms) | Coverage | Scar Dice |\n|---|---|---|---|")
         for name, protocol in TABLES.get(table, {}).items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from hashlib import sha256
 from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
@@ -15,7 +16,7 @@ Record = TypeVar("Record")
 
 def save_record(path: Path, record: Any) -> None:
     with path.open("wb") as file:
-        np.savez_compressed(file, **flatten(record))
+        np.savez_compressed(file, **_flatten(record))
 
 
 def load_record(path: Path, kind: type[Record]) -> Record:
@@ -26,12 +27,20 @@ def load_record(path: Path, kind: type[Record]) -> Record:
         raise InputError(f"{path}: the file is missing or damaged ({error}). Make it again.") from error
 
 
-def flatten(value: Any, name: str = "") -> dict[str, Any]:
+def fingerprint(record: Any) -> str:
+    """Equal for records of equal content."""
+    digest = sha256()
+    for name, value in _flatten(record).items():
+        digest.update(name.encode() + np.asarray(value).tobytes())
+    return digest.hexdigest()
+
+
+def _flatten(value: Any, name: str = "") -> dict[str, Any]:
     """Arrays by dotted name. A tuple is its length and its items, and None is left out."""
     if is_dataclass(value):
-        parts = [flatten(getattr(value, field.name), _joined(name, field.name)) for field in fields(value)]
+        parts = [_flatten(getattr(value, field.name), _joined(name, field.name)) for field in fields(value)]
     elif isinstance(value, tuple):
-        parts = [{name: len(value)}, *(flatten(item, _joined(name, index)) for index, item in enumerate(value))]
+        parts = [{name: len(value)}, *(_flatten(item, _joined(name, index)) for index, item in enumerate(value))]
     else:
         parts = [] if value is None else [{name: value}]
     return {key: array for part in parts for key, array in part.items()}

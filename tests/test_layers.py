@@ -5,7 +5,8 @@ import sys
 import pytest
 
 LAYERS = (
-    "errors workers records files anatomy cohort meta network training twin methods report storage simulation demo cli"
+    "errors workers records files anatomy preparation cohort meta network rivals training twin methods planning "
+    "report storage simulation inspection export comparison validation demo viewer cli"
 )
 
 

@@ -11,7 +11,21 @@ from importlib import import_module
 
 from cardiotwin.errors import InputError
 
-COMMANDS = ("demo", "personalize", "forecast", "simulate", "cohort", "train")
+COMMANDS = (
+    "demo",
+    "view",
+    "init",
+    "check",
+    "personalize",
+    "forecast",
+    "plan",
+    "export",
+    "simulate",
+    "compare",
+    "cohort",
+    "train",
+    "validate",
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,6 +1,8 @@
 """Argument types that several commands share."""
 
-from argparse import ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError
+
+from cardiotwin.methods.registry import EVALUATIONS
 
 
 def count(text: str) -> int:
@@ -13,3 +15,8 @@ def whole(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
     return int(text)
+
+
+def add_evaluations(parser: ArgumentParser) -> None:
+    text = f"tissues that pvh tries (default {EVALUATIONS})"
+    parser.add_argument("--evaluations", type=count, default=EVALUATIONS, metavar="N", help=text)

@@ -4,6 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from cardiotwin.cli.arguments import add_evaluations
 from cardiotwin.methods.registry import METHODS
 
 
@@ -14,16 +15,30 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--model", type=Path, metavar="FILE", help="weights from `cardiotwin train`, not the shipped ones"
     )
+    add_evaluations(parser)
 
 
 def run(options: Namespace) -> None:
+    from tqdm import tqdm
+
     from cardiotwin.methods.personalize import personalize
     from cardiotwin.storage import REPORT, check_twin_folder, save_twin
 
     out = options.out or Path(f"{options.patient.resolve().name}-twin")
     check_twin_folder(out)
-    twin = personalize(options.patient, options.method, options.model)
+    journal = out.resolve().with_name(f".{out.resolve().name}.pvh.json") if options.method == "pvh" else None
+    with tqdm(total=1, bar_format="{l_bar}{bar}| {remaining}", leave=False, disable=None if journal else True) as bar:
+        twin = personalize(
+            options.patient,
+            options.method,
+            options.model,
+            evaluations=options.evaluations,
+            journal=journal,
+            progress=lambda share: bar.update(share - bar.n),
+        )
     save_twin(twin, out)
+    if journal:
+        journal.unlink(missing_ok=True)
     for note in twin.summary.notes:
         print(note)
     for warning in twin.summary.warnings:

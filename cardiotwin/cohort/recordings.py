@@ -32,6 +32,13 @@ class Protocol:
     recovery: bool = False
 
 
+STANDARD_PROTOCOLS = {
+    "sock": Protocol(5, 120, (EPICARDIUM,)),
+    "catheter": Protocol(3, 60, SURFACES, same_points=False, gross_error_share=0.05, timed_from_stimulus=False),
+    "volume": Protocol(5, 1500, VOLUME, noise_ms=0.5, recovery=True),
+}
+
+
 @dataclass(frozen=True)
 class Measurement:
     """One beat at some of the patient's points. NaN means unknown."""

@@ -1,9 +1,7 @@
 """A cohort on disk: one file per patient, each with a heart of its own, so any split of files is a split by heart."""
 
 import json
-from collections.abc import Iterator
-from concurrent.futures import Executor, as_completed
-from contextlib import contextmanager
+from concurrent.futures import as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from cardiotwin.cohort.patient import VirtualPatient, random_patient
 from cardiotwin.errors import InputError
 from cardiotwin.files import atomic_file
 from cardiotwin.records import load_record, save_record
-from cardiotwin.workers import local_workers
+from cardiotwin.workers import open_workers
 
 FORMAT_VERSION = 1
 MANIFEST = "cohort.json"
@@ -41,7 +39,7 @@ def make_cohort(
         with atomic_file(folder / MANIFEST) as path:
             path.write_text(json.dumps({"format_version": FORMAT_VERSION, "seed": seed}))
     missing = [index for index in range(patients) if not _path(folder, index).exists()]
-    with _executor(workers, scheduler) as executor:
+    with open_workers(workers, scheduler) as executor:
         pending = {executor.submit(random_patient, seed, index): index for index in missing}
         for done in tqdm(as_completed(pending), "patients", patients, initial=patients - len(missing), disable=None):
             target = _path(folder, pending.pop(done))
@@ -68,21 +66,3 @@ def load_patient(path: Path) -> VirtualPatient:
 
 def _path(folder: Path, index: int) -> Path:
     return folder / ("validation" if index % VALIDATION_EVERY == 1 else "training") / f"patient-{index:05}.npz"
-
-
-@contextmanager
-def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
-    if scheduler is None:
-        with local_workers(workers) as pool:
-            yield pool
-        return
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise InputError('--scheduler needs Dask. In the checkout, run: pip install ".[dask]"') from error
-    try:
-        client = Client(scheduler, timeout=10)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{scheduler}: no Dask scheduler answers ({error}). Check the address.") from error
-    with client:
-        yield client.get_executor()

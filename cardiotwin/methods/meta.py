@@ -1,7 +1,7 @@
 """The meta-model, adapted to the recordings (`meta`) or left as the anatomy alone has it (`population`)."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -22,7 +22,7 @@ class Network(Method):
         self._network = trained.network.requires_grad_(False)
         self._domain = Domain(heart.graph)
         self._population = self._network.population(self._domain)
-        self._support = cache(self._attach)  # held-out fits use each recording many times
+        self._support = cache(partial(support_of, heart))  # held-out fits use each recording many times
 
     @torch.inference_mode()
     def fit(self, recordings: Sequence[Recording]) -> ClockForecaster:
@@ -41,12 +41,13 @@ class Network(Method):
             waveforms=network.decoder.waveforms(tissue.conduction.code),
         )
 
-    def _attach(self, recording: Recording) -> Support:
-        return Support(
-            site=self.heart.attach_stimulus(recording.site_mm[None]),
-            points=self.heart.attach(recording.points_mm),
-            lat_ms=recording.lat_ms,
-            silent=recording.silent,
-            duration_ms=recording.repolarization_ms - recording.lat_ms,
-            timed_from_stimulus=recording.timed_from_stimulus,
-        )
+
+def support_of(heart: Heart, recording: Recording) -> Support:
+    return Support(
+        site=heart.attach_stimulus(recording.site_mm[None]),
+        points=heart.attach(recording.points_mm),
+        lat_ms=recording.lat_ms,
+        silent=recording.silent,
+        duration_ms=recording.repolarization_ms - recording.lat_ms,
+        timed_from_stimulus=recording.timed_from_stimulus,
+    )

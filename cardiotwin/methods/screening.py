@@ -32,10 +32,9 @@ class Screened:
 def screen(method: Method, recordings: Sequence[Recording]) -> Screened:
     if not 0 < len(recordings) == len({recording.name for recording in recordings}):
         raise InputError("has no recordings, or two of one name. Give at least one, each with a name of its own.")
-    recordings = [_canonical(recording) for recording in recordings]
-    faults = {recording.name: fault for recording in recordings if (fault := _own_fault(recording))}
+    sound, faults = sound_recordings(recordings)
     # An order that depends on the data alone, so that neither names nor the order of rows change the result.
-    kept = sorted((r for r in recordings if r.name not in faults), key=lambda r: (*r.site_mm, np.nansum(r.lat_ms)))
+    kept = sorted(sound, key=lambda r: (*r.site_mm, np.nansum(r.lat_ms)))
     if not kept:
         raise InputError(" ".join(f"recording '{name}': {fault}" for name, fault in faults.items()))
     results = hold_out(method, kept)
@@ -70,6 +69,13 @@ def screen(method: Method, recordings: Sequence[Recording]) -> Screened:
             "the twin rests on too little to be relied on there: add recordings."
         )
     return Screened(kept, results, warnings)
+
+
+def sound_recordings(recordings: Sequence[Recording]) -> tuple[list[Recording], dict[str, str]]:
+    """Those that are plausible on their own, tidied; and the fault of each other one by name."""
+    recordings = [_canonical(recording) for recording in recordings]
+    faults = {recording.name: fault for recording in recordings if (fault := _own_fault(recording))}
+    return [recording for recording in recordings if recording.name not in faults], faults
 
 
 def _canonical(recording: Recording) -> Recording:

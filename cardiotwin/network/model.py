@@ -116,8 +116,13 @@ class MetaModel(nn.Module):
         )
 
 
-def log_speed_m_s(domain: Domain, tissue: Tissue, physiology: Physiology) -> Tensor:
-    """(node,) planar speed in the wall's plane: the clock's decay length per tau, corrected by the decoder."""
+def clock_log_speed_m_s(domain: Domain, physiology: Physiology) -> Tensor:
+    """(node,) planar speed in the wall's plane: the clock's decay length per tau."""
     fields, log_tau = physiology.conduction.fields.detach(), physiology.conduction.timing[0].detach()
     log_length = math.log(domain.graph.spacing_mm / BASE_DRAIN**0.5) + (fields[:, SPEED] - fields[:, DRAIN]) / 2
-    return log_length - log_tau + tissue.log_speed
+    return log_length - log_tau
+
+
+def log_speed_m_s(domain: Domain, tissue: Tissue, physiology: Physiology) -> Tensor:
+    """The clock's speed, corrected by the decoder."""
+    return clock_log_speed_m_s(domain, physiology) + tissue.log_speed

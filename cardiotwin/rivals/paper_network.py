@@ -17,8 +17,9 @@ from cardiotwin.network.sparse import SparseMap
 from cardiotwin.rivals.levels import KERNELS, Levels
 
 FRAMES, FIRST_FRAMES, FRAME_MS = 55, 5, 10.0
-CHANNELS, TIME_LENGTHS = (8, 16, 32, 64), (FRAMES, 27, 13, 6, 1)
-LATENTS, UNITS = 64, 128
+CHANNELS = (8, 16, 32, 64)
+# Half the published sizes, which doubles the episodes that a CPU gets through.
+TIME_LENGTHS, LATENTS, UNITS = (FRAMES, 10, 5, 3, 1), 32, 64
 CONDITIONING: dict[str, Conditioning] = {
     "meta-gru": "set",
     "global-gru": "none",
@@ -36,7 +37,9 @@ class Block(nn.Module):
 
     def forward(self, features: Tensor, kernels: SparseMap) -> Tensor:
         skipped = self.skip(features)
-        mixed = features.flatten(0, -2) @ self.mix.weight.view(KERNELS, -1, features.shape[-1]).mT
+        mixed = torch.bmm(
+            features.flatten(0, -2).expand(KERNELS, -1, -1), self.mix.weight.view(KERNELS, -1, features.shape[-1]).mT
+        )
         return elu(elu(kernels(mixed.view(KERNELS * len(features), -1)).view_as(skipped)) + elu(skipped))
 
 
@@ -73,7 +76,9 @@ class Decoder(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.embed = nn.Sequential(nn.LayerNorm(LATENTS), nn.Linear(LATENTS, UNITS), nn.ELU(), nn.Linear(UNITS, 64))
+        self.embed = nn.Sequential(
+            nn.LayerNorm(LATENTS), nn.Linear(LATENTS, UNITS), nn.ELU(), nn.Linear(UNITS, CHANNELS[-1])
+        )
         self.blocks = nn.ModuleList(Block(*sizes) for sizes in pairwise((*CHANNELS[::-1], CHANNELS[0])))
         self.out = nn.Linear(CHANNELS[0], 1)
 

@@ -49,13 +49,18 @@ class ScarPrior(nn.Module):
         """(..., cell) log odds of scar."""
         return 4 * self.decoder(latent) - 3
 
-    def explaining(self, cells: Tensor, scar: Tensor) -> tuple[Tensor, Tensor]:
+    @torch.enable_grad()
+    def explaining(self, weights: sparse.csr_array, tags: np.ndarray) -> tuple[Tensor, Tensor]:
         """Laplace's approximation to the latent's posterior, given tags at points with these (point, cell) weights.
 
         Returns its mean and a square root of its covariance.
         """
-        # Dense maps hold no more news than the grid has cells.
-        trust = min(1.0, CELLS / len(scar))
+        # Tags are pooled by their nearest cell, and many in one cell hold little more news than one.
+        cell = np.unique(weights.argmax(axis=1), return_inverse=True)[1]
+        count = np.bincount(cell)
+        mean_of_cell = sparse.csr_array((1 / count[cell], (cell, np.arange(len(cell)))), dtype=np.float32)
+        cells, scar = torch.from_numpy((mean_of_cell @ weights).toarray()), torch.from_numpy(mean_of_cell @ tags)
+        trust = torch.tensor(np.minimum(count, 3), dtype=torch.float32)
         # The posterior has many modes, so several starts descend together.
         latent = torch.randn(24, LATENTS, generator=torch.Generator().manual_seed(0)).mul(0.7).requires_grad_()
         optimiser = torch.optim.Adam([latent], 0.15, betas=(0.8, 0.9))
@@ -63,7 +68,7 @@ class ScarPrior(nn.Module):
             optimiser.param_groups[0]["lr"] = 0.2 * (1 - step / 120)
             logits = self.decode(latent) @ cells.T
             misfit = nn.functional.binary_cross_entropy_with_logits(logits, scar.expand_as(logits), reduction="none")
-            losses = trust * misfit.sum(1) + latent.square().sum(1) / 2
+            losses = misfit @ trust + latent.square().sum(1) / 2
             (latent.grad,) = torch.autograd.grad(losses.sum(), latent)
             optimiser.step()
         mean = latent.detach()[losses.argmin()]

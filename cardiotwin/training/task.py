@@ -7,18 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cardiotwin.cohort.patient import EPICARDIUM
-from cardiotwin.cohort.recordings import SURFACES, VOLUME, Protocol, random_protocol
+from cardiotwin.cohort.recordings import STANDARD_PROTOCOLS, Protocol, random_protocol
 from cardiotwin.cohort.store import Cohort, load_patient
 from cardiotwin.network.model import MetaModel
 from cardiotwin.training.episodes import make_episode
 from cardiotwin.training.objective import Objective
-
-VALIDATION_PROTOCOLS = {
-    "sock": Protocol(5, 120, (EPICARDIUM,)),
-    "catheter": Protocol(3, 60, SURFACES, same_points=False, gross_error_share=0.05, timed_from_stimulus=False),
-    "volume": Protocol(5, 1500, VOLUME, noise_ms=0.5, recovery=True),
-}
 
 
 @dataclass(frozen=True)
@@ -38,7 +31,7 @@ class HeartTask:
         patients = self.cohort.validation[: self.validation_patients]
         return {
             f"{name}_{score}": value
-            for name, protocol in VALIDATION_PROTOCOLS.items()
+            for name, protocol in STANDARD_PROTOCOLS.items()
             for score, value in score_protocol(model, patients, protocol).items()
         }
 

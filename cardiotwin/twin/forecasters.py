@@ -16,6 +16,8 @@ from cardiotwin.network import waveform
 from cardiotwin.network.clock import Lattice, Points, Sources
 from cardiotwin.network.physiology import Beats, Pacer, Physiology
 from cardiotwin.twin.probe import Probe
+from cardiotwin.twin.recurrent import RecurrentForecaster
+from cardiotwin.twin.simulated import SolverForecaster
 
 
 @dataclass(frozen=True)
@@ -78,5 +80,10 @@ class DistanceForecaster:
         )
 
 
-Forecaster = ClockForecaster | DistanceForecaster
-FORECASTERS: dict[str, type[Forecaster]] = {"clock": ClockForecaster, "distance": DistanceForecaster}
+Forecaster = ClockForecaster | DistanceForecaster | SolverForecaster | RecurrentForecaster
+FORECASTERS: dict[str, type[Forecaster]] = {
+    "clock": ClockForecaster,
+    "distance": DistanceForecaster,
+    "solver": SolverForecaster,
+    "recurrent": RecurrentForecaster,
+}

@@ -12,6 +12,7 @@ from safetensors import safe_open
 
 from cardiotwin.cohort.store import make_cohort, open_cohort
 from cardiotwin.meta import trainer
+from cardiotwin.network.model import MetaModel
 from cardiotwin.network.weights import load_model
 
 
@@ -68,7 +69,11 @@ def test_a_trained_model_records_its_command_and_personalises(run_command, small
         assert "--steps 2 --seed 5" in file.metadata()["made_by"]
     run_command("personalize", "--patient", example / "patient", "--out", tmp_path / "twin", "--model", model)
     summary = json.loads((tmp_path / "twin/summary.json").read_text())
-    assert summary["model_version"] == load_model(model).version != load_model().version
+    assert (
+        summary["model_version"]
+        == load_model(model, MetaModel(), "meta").version
+        != load_model(None, MetaModel(), "meta").version
+    )
     assert "cohort.json" in run_command("train", "--cohort", tmp_path, "--out", tmp_path / "x", status=2).stderr
 
 

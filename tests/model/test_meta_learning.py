@@ -11,14 +11,15 @@ from cardiotwin.meta.elbo import Gaussian
 from cardiotwin.meta.episodes import split_series
 from cardiotwin.meta.set_encoder import SetEncoder
 from cardiotwin.network.model import MetaModel
-from cardiotwin.network.weights import SHIPPED, load_model
+from cardiotwin.network.weights import load_model
+from cardiotwin.network.weights import shipped as shipped_file
 from cardiotwin.training.episodes import make_episode
 from cardiotwin.training.objective import Objective
 
 
 @pytest.fixture(scope="module")
 def shipped():
-    return load_model().network.requires_grad_(False)
+    return load_model(None, MetaModel(), "meta").network.requires_grad_(False)
 
 
 def episodes(patients, protocol):
@@ -68,7 +69,7 @@ def test_every_weight_gets_a_gradient(virtual_patients):
 
 
 def test_the_shipped_weights_are_small():
-    assert SHIPPED.stat().st_size < 10e6
+    assert shipped_file("meta").stat().st_size < 10e6
 
 
 def test_the_order_of_the_supports_does_not_matter(shipped, virtual_patients):

@@ -1,0 +1,1 @@
+"""Runs methods over many patients, and reports how they differ."""

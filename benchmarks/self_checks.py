@@ -8,13 +8,12 @@ import numpy as np
 
 from cardiotwin.anatomy import Heart
 from cardiotwin.anatomy.coordinates import find_coordinates
-from cardiotwin.cohort.recordings import record
+from cardiotwin.cohort.recordings import STANDARD_PROTOCOLS, record
 from cardiotwin.cohort.store import load_patient, open_cohort
 from cardiotwin.files import Recording
 from cardiotwin.methods.held_out import check, interval_widening, mean_error_ms
 from cardiotwin.methods.meta import Network
 from cardiotwin.methods.screening import screen
-from cardiotwin.training.task import VALIDATION_PROTOCOLS
 
 
 def main() -> None:
@@ -23,7 +22,7 @@ def main() -> None:
     patients = [load_patient(path) for path in open_cohort(parser.parse_args().cohort).validation]
     methods = [Network(Heart(p.wall, find_coordinates(p.wall), p.graph), None, adapts=True) for p in patients]
     for name in ("sock", "catheter"):
-        protocol, rows = VALIDATION_PROTOCOLS[name], []
+        protocol, rows = STANDARD_PROTOCOLS[name], []
         for index, (patient, method) in enumerate(zip(patients, methods, strict=True)):
             first, *rest = recordings = record(np.random.default_rng(index), patient, protocol)
             clean = screen(method, recordings)

@@ -10,9 +10,9 @@ OBJECTIVES = TOTAL, DYSSYNCHRONY = "total", "dyssynchrony"
 TAIL_SHARE = 0.01  # of the muscle, at either end: the very last fibres lie in scar and make no part of a QRS
 NORMAL_90 = 1.645
 # A figure's spread is this multiple of its spread over the draws, and, for what no tissue explains, this share of
-# its beat's total activation time.
-DRAW_GAIN = {TOTAL: 1.0, DYSSYNCHRONY: 1.0}
-UNEXPLAINED_SHARE = {TOTAL: 0.03, DYSSYNCHRONY: 0.015}
+# its beat's total activation time. Set for 90% coverage on the validation hearts and those of seed 900.
+DRAW_GAIN = {TOTAL: 1.4, DYSSYNCHRONY: 1.1}
+UNEXPLAINED_SHARE = {TOTAL: 0.027, DYSSYNCHRONY: 0.016}
 
 
 class Doubt(Protocol):

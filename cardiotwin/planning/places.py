@@ -1,5 +1,6 @@
 """Places in a twin's heart: which can be paced, what to call them, and how to draw values known only there."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from cardiotwin.anatomy.graph import spread_evenly
 from cardiotwin.anatomy.segments import segments_at
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh
-from cardiotwin.files.placement import Vicinity
+from cardiotwin.files.placement import FRAME_REMEDY, Vicinity
 from cardiotwin.files.table import write_table
 from cardiotwin.twin.twin import Twin
 
@@ -19,7 +20,6 @@ SURFACES = EPICARDIUM, LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM = "epicardium", "lv-e
 INTRAMURAL = "intramural"
 AVOIDED_SCAR_PROBABILITY = 0.2
 MAX_SITES = 20_000
-MAX_SCREENED_NODES = 8000
 
 Columns = dict[str, np.ndarray]
 
@@ -63,6 +63,10 @@ class Places:
         segment = np.where(self.segment > 0, self.segment.astype(object), np.nan)
         return named | {"aha_segment": segment, "scar_probability": self.scar_probability.astype(float).round(3)}
 
+    def scar_notes(self) -> list[str]:
+        count = self.in_scar.sum()
+        return [f"{count} candidate(s) lie in or beside probable scar, and are ranked last."] if count else []
+
     def on_mesh(self, values: np.ndarray, reach_mm: float) -> np.ndarray:
         """Per node of the mesh file, by inverse distance. NaN beyond `reach_mm` of every place with a value."""
         known, mesh = np.isfinite(values), self.mesh
@@ -76,11 +80,11 @@ class Places:
         return drawn
 
 
-class Tabular:
+class Tabular(ABC):
     """A result with a row per place."""
 
-    def columns(self) -> Columns:
-        raise NotImplementedError
+    @abstractmethod
+    def columns(self) -> Columns: ...
 
     def write_csv(self, path: str | Path) -> None:
         write_table(path, self.columns())
@@ -95,11 +99,8 @@ def checked_points(twin: Twin, what: str, points_mm: ArrayLike) -> np.ndarray:
     if points.shape[1:] != (3,) or not points.size or not np.isfinite(points).all():
         raise InputError(f"{what}: got an array of shape {points.shape}. Give finite coordinates [point, 3] in mm.")
     vicinity = Vicinity(twin.mesh, twin.forecaster.wall.assumed_mm)
-    for point in points[~vicinity.contains(points)] / twin.mesh.mm_per_unit:
-        raise InputError(
-            f"{what}: ({', '.join(f'{value:.6g}' for value in point)}) is not at the heart. "
-            "Give coordinates in the mesh's own frame and unit."
-        )
+    for point_mm in points[~vicinity.contains(points)]:
+        raise InputError(f"{what}: {twin.mesh.place(point_mm)} is not at the heart. {FRAME_REMEDY}")
     vicinity.check_scale(what, points)
     return points
 
@@ -116,7 +117,7 @@ def pacing_sites(twin: Twin, candidates_mm: ArrayLike | None, count: int, surfac
     _check_count(count)
     if surface not in (None, *SURFACES):
         raise InputError(f"there is no surface '{surface}'. Choose from {', '.join(SURFACES)}.")
-    nodes = Places.at(twin, surface_points_mm(twin, max(MAX_SCREENED_NODES, 2 * count)))
+    nodes = Places.at(twin, _surface_points_mm(twin, max(0.6, np.sqrt(count) / 45)))
     if surface and surface not in nodes.surface:
         others = ", ".join(name for name in SURFACES if name in nodes.surface)
         raise InputError(f"the mesh shows no {surface}. Choose from {others}.")
@@ -128,10 +129,14 @@ def pacing_sites(twin: Twin, candidates_mm: ArrayLike | None, count: int, surfac
     return sites, max(float(KDTree(sites.points_mm).query(nodes.points_mm)[0].max()), 3 * spacing_mm)
 
 
-def surface_points_mm(twin: Twin, at_most: int) -> np.ndarray:
-    """Nodes of the mesh's surface, less those of any part that the wall does not model."""
-    wall, nodes = twin.forecaster.wall, np.flatnonzero(np.bincount(twin.mesh.triangles.ravel()))
-    points_mm = twin.mesh.points_mm[np.random.default_rng(0).permutation(nodes)[:at_most]]
+def _surface_points_mm(twin: Twin, fineness: float) -> np.ndarray:
+    """Nodes on the wall's surface, one to each cell of a grid `fineness` times as fine as the wall's own."""
+    wall, mesh = twin.forecaster.wall, twin.mesh
+    points_mm = mesh.points_mm[np.flatnonzero(np.bincount(mesh.triangles.ravel()))]
+    voxels = wall.grid.to_voxels(points_mm) * fineness
+    cell = np.rint(voxels).astype(np.int64)
+    order = np.argsort(np.linalg.norm(voxels - cell, axis=1), kind="stable")
+    points_mm = points_mm[order[np.unique((cell @ [1 << 40, 1 << 20, 1])[order], return_index=True)[1]]]
     gaps = np.linalg.norm(wall.voxels[wall.nearest_voxel(points_mm)] - wall.grid.to_voxels(points_mm), axis=1)
     return points_mm[gaps < 2]
 
@@ -142,6 +147,16 @@ def muscle_points_mm(twin: Twin, count: int) -> np.ndarray:
     volume = np.cumsum(wall.weights, dtype=float)
     shares = (np.arange(count) + np.random.default_rng(0).random(count)) / count  # a fixed stride would alias
     return wall.grid.to_mm(wall.voxels[np.searchsorted(volume, shares * volume[-1])])
+
+
+def living_muscle_mm(twin: Twin, count: int) -> np.ndarray:
+    """Those of `count` such points that are outside scar."""
+    points_mm = muscle_points_mm(twin, count)
+    probe = twin.forecaster.probe(points_mm)
+    living = ~probe.silent & (probe.scar_probability < 0.5)
+    if living.mean() < 0.05:
+        raise InputError("nearly all of the twin's muscle is scar. Check the recordings' scar tags.")
+    return points_mm[living]
 
 
 def _check_count(count: int) -> None:

@@ -12,7 +12,7 @@ from cardiotwin.files.sites import MAX_DELAY_MS
 from cardiotwin.planning.fusion import Fusion, OneMap, TimeMap, mapped_beat, paced_beat
 from cardiotwin.planning.measures import DYSSYNCHRONY, NORMAL_90, OBJECTIVES, TOTAL, Figure, Measures
 from cardiotwin.planning.paced import Maps, Stimulator
-from cardiotwin.planning.places import Columns, Places, Tabular, checked_points, muscle_points_mm, pacing_sites
+from cardiotwin.planning.places import Columns, Places, Tabular, checked_points, living_muscle_mm, pacing_sites
 from cardiotwin.twin.twin import Twin
 
 DELAYS_MS = (-40.0, -30.0, -20.0, -10.0, 0.0, 10.0, 20.0, 30.0, 40.0)
@@ -132,11 +132,7 @@ def rank_sites(
 
 
 def _muscle(twin: Twin) -> tuple[np.ndarray, Measures]:
-    points_mm, coordinates = muscle_points_mm(twin, MUSCLE_POINTS), twin.study.coordinates
-    probe = twin.forecaster.probe(points_mm)
-    points_mm = points_mm[~probe.silent & (probe.scar_probability < 0.5)]
-    if len(points_mm) < 0.05 * MUSCLE_POINTS:
-        raise InputError("nearly all of the twin's muscle is scar. Check the recordings' scar tags.")
+    points_mm, coordinates = living_muscle_mm(twin, MUSCLE_POINTS), twin.study.coordinates
     voxel = twin.forecaster.wall.nearest_voxel(points_mm)
     return points_mm, Measures(np.where(coordinates.right[voxel], -1, 1) * ~coordinates.septal[voxel])
 
@@ -184,8 +180,7 @@ def _notes(
         for what, sites_mm in leads.items()
         if Places.at(twin, sites_mm).in_scar.any()
     ]
-    if places.in_scar.any():
-        notes.append(f"{places.in_scar.sum()} candidate(s) lie in or beside probable scar, and are ranked last.")
+    notes += places.scar_notes()
     if twin.forecaster.wall.source != "wall":
         notes.append("The mesh is a single surface, so the figures are for the wall assumed behind it.")
     if DYSSYNCHRONY not in measures.names:

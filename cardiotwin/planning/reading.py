@@ -1,0 +1,47 @@
+"""What users give a plan: places and a mapped beat, in the mesh file's own frame and unit."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from cardiotwin.errors import InputError
+from cardiotwin.files import read_sites
+from cardiotwin.files.pacing import Pacing
+from cardiotwin.files.placement import Vicinity
+from cardiotwin.files.recording_formats import READERS, kind_of
+from cardiotwin.files.recording_reader import read_recording
+from cardiotwin.planning.places import checked_points
+from cardiotwin.twin.twin import Twin
+
+
+def typed_site_mm(what: str, text: str, twin: Twin) -> np.ndarray:
+    """From a node's number, or three coordinates."""
+    mesh, words = twin.mesh, re.findall(r"[^\s,()]+", text)
+    if len(words) == 1 and words[0].isdecimal():
+        if (node := int(words[0])) >= len(mesh.points_mm):
+            raise InputError(f"{what}: there is no node {node}. Give 0 to {len(mesh.points_mm) - 1}.")
+        return checked_points(twin, what, mesh.points_mm[node])[0]
+    try:
+        x, y, z = map(float, words)
+    except ValueError as error:
+        raise InputError(f"{what}: '{text}' is no site. Give a node's number, or X Y Z with decimal points.") from error
+    return checked_points(twin, what, np.array([x, y, z]) * mesh.mm_per_unit)[0]
+
+
+def read_places(path: Path, twin: Twin) -> np.ndarray:
+    """(row, 3) in mm."""
+    sites = read_sites(path, twin.mesh)
+    if sites.delay_ms.any():
+        raise InputError(f"{path}: gives delays, but a plan chooses them itself. Remove the column `delay_ms`.")
+    return sites.points_mm
+
+
+def read_beat(path: Path, twin: Twin) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Points in mm, their times, and notes, from a file in any format of a recording."""
+    if kind_of(path) not in READERS:
+        raise InputError(f"{path}: is in no format of a recording. Give a .csv with x,y,z or node, and lat_ms.")
+    vicinity = Vicinity(twin.mesh, twin.forecaster.wall.assumed_mm)
+    unpaced = Pacing(site_mm=np.full(3, np.nan), stimulus_ms=np.nan)
+    recording, notes = read_recording(path, vicinity, {path: unpaced}, None)
+    return recording.points_mm, recording.lat_ms, notes

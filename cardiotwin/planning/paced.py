@@ -13,6 +13,7 @@ from cardiotwin.network.physiology import Pacer
 from cardiotwin.twin.forecasters import ClockForecaster, Forecaster
 
 SITES_PER_BATCH = 32
+STALLED_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Maps:
     lat_ms: np.ndarray  # (site, point)
     half_width_ms: np.ndarray | None = None
     posterior: Posterior | None = None
+
+    @property
+    def stalled(self) -> np.ndarray:
+        """(site,): the wave died, and the forecaster gave what it never reached one last time."""
+        return np.mean(self.lat_ms > self.lat_ms.max(axis=1, keepdims=True) - 0.01, axis=1) > STALLED_SHARE
 
     def contrast_ms(self, weights: np.ndarray) -> np.ndarray | None:
         return self.posterior.contrast_ms(weights) if self.posterior else None

@@ -65,7 +65,11 @@ class Places:
 
     def scar_notes(self) -> list[str]:
         count = self.in_scar.sum()
-        return [f"{count} candidate(s) lie in or beside probable scar, and are ranked last."] if count else []
+        return (
+            [f"{count} site(s) may not capture, being in or beside probable scar, and are ranked last."]
+            if count
+            else []
+        )
 
     def on_mesh(self, values: np.ndarray, reach_mm: float) -> np.ndarray:
         """Per node of the mesh file, by inverse distance. NaN beyond `reach_mm` of every place with a value."""

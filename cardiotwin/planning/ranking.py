@@ -1,7 +1,7 @@
 """Ranks pacing sites, alone or fused with what is already firing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,8 +109,15 @@ def rank_sites(
     firing = first.fused(given) if first and given else first or given
     baseline = paced.get("baseline site") or mapped_beat(twin, muscle_mm, "baseline_ms", baseline_ms) or given or first
 
-    batches = [_judge(maps, firing, delays, measures, objective) for maps in stimulator.batches(places.points_mm)]
-    figures = {name: Figure.join([batch[1][name] for batch in batches]) for name in measures.names}
+    stalled, best_delays_ms, parts = zip(
+        *(
+            (maps.stalled, *_judge(maps, firing, delays, measures, objective))
+            for maps in stimulator.batches(places.points_mm)
+        ),
+        strict=True,
+    )
+    places = replace(places, in_scar=places.in_scar | np.concatenate(stalled))
+    figures = {name: Figure.join([part[name] for part in parts]) for name in measures.names}
     widening, target = twin.summary.interval_widening, figures[objective]
     cost_ms = _expected_size(target.value_ms, target.spread_ms(widening))
     order = np.lexsort((cost_ms, places.in_scar))
@@ -122,7 +129,7 @@ def rank_sites(
         objective=objective,
         places=places[order],
         candidate=None if candidates_mm is None else order,
-        delay_ms=np.concatenate([batch[0] for batch in batches])[order] if firing else None,
+        delay_ms=np.concatenate(best_delays_ms)[order] if firing else None,
         figures={name: _estimate(figure, widening, order) for name, figure in figures.items()},
         baseline_ms={name: float(figure.value_ms[0]) for name, figure in before.items()},
         changes={name: _estimate(figures[name].change_from(old), widening, order) for name, old in before.items()},

@@ -61,10 +61,10 @@ def _plot(
     height: int,
 ) -> Markup:
     def across(x: np.ndarray | list[float]) -> list[float]:
-        return np.interp(x, x_span, (0, PLOT_WIDTH)).round(1).tolist()
+        return np.interp(np.array(x), x_span, (0, PLOT_WIDTH)).round(1).tolist()
 
     def down(y: np.ndarray | list[float]) -> list[float]:
-        return np.interp(y, y_span, (height, 0)).round(1).tolist()
+        return np.interp(np.array(y), y_span, (height, 0)).round(1).tolist()
 
     x_ticks, y_ticks = ticks(*x_span), ticks(*y_span)
     axes = {

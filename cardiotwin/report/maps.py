@@ -69,7 +69,7 @@ class BeatMaps:
         self.reading, self.sites = reading, sites
         probe, twin = reading.probe, reading.twin
         self._beat = beat = pace(probe, sites.points_mm, sites.delay_ms, twin.summary.interval_widening)
-        times = style.scale(beat.lat_ms[:MUSCLE_POINTS])
+        times = style.scale(beat.lat_ms[:MUSCLE_POINTS][reading.living])
         maps = [_map(ACTIVATION, "ms", beat.lat_ms, times, 0, f"isochrones every {times.band:g} ms", "not activated")]
         if beat.lat_low_ms is not None and beat.lat_high_ms is not None:
             half_ms = (beat.lat_high_ms - beat.lat_low_ms) / 2

@@ -12,7 +12,7 @@ RED_TO_PURPLE = LinearSegmentedColormap.from_list(
     CLINICAL, ["#e3170d", "#ff8c00", "#ffe600", "#37c837", "#16d2dc", "#1e5aff", "#a420d8"]
 )
 SMOOTH_COLOURS, MAX_BANDS = 96, 60
-TAIL_SHARE = 0.005  # of the values may lie beyond either end, so that a few extreme ones do not stretch a scale
+TAIL_SHARE = 0.01  # of the values may lie beyond either end, so that a few extreme ones do not stretch a scale
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,12 @@ class Scale:
 
     @classmethod
     def isochrones(cls, times_ms: np.ndarray, palette: str, band_ms: float) -> "Scale":
-        while np.ptp(limits(times_ms, band_ms)) > MAX_BANDS * band_ms:
-            band_ms *= 2
-        return cls.fixed(*limits(times_ms, band_ms), palette, band_ms)
+        """From the very earliest time, so that the site of origin has a band of its own."""
+        earliest_ms = min(times_ms[np.isfinite(times_ms)], default=0.0)
+        low, high = limits(times_ms, band_ms, band_ms * float(earliest_ms // band_ms))
+        if high - low > MAX_BANDS * band_ms:
+            return cls.isochrones(times_ms, palette, 2 * band_ms)
+        return cls.fixed(low, high, palette, band_ms)
 
     @classmethod
     def differences(cls, values: np.ndarray, step: float) -> "Scale":
@@ -57,5 +60,5 @@ def limits(values: np.ndarray, step: float, low: float | None = None) -> tuple[f
 
 
 def ticks(low: float, high: float) -> list[float]:
-    found = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high).round(6) + 0.0
+    found = np.round(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high), 6) + 0.0
     return found[(found >= low) & (found <= high)].tolist()

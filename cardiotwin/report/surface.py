@@ -1,5 +1,7 @@
 """The surface on which maps are drawn, and the directions from which it is seen."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyvista as pv
 
@@ -14,11 +16,10 @@ STEP_COSINE, STEPPED_SHARE = 0.1, 0.15  # a surface is a staircase when that sha
 
 def drawn_surface(mesh: Mesh, radius_mm: float, triangle_budget: int) -> Mesh:
     """The mesh's boundary, with about as many triangles as the budget at most, and none too large to show a map."""
-    points_mm, triangles = mesh.points_mm, mesh.triangles
+    triangles = mesh.triangles
     if len(triangles) > MERGED_FROM_TRIANGLES:  # several times quicker than decimating them all
-        triangles = _merged(points_mm, triangles, MERGED_PER_RADIUS * radius_mm)
-    used, triangles = np.unique(triangles, return_inverse=True)
-    surface = pv.PolyData.from_regular_faces(points_mm[used], triangles.reshape(-1, 3))
+        triangles = _merged(mesh.points_mm, triangles, MERGED_PER_RADIUS * radius_mm)
+    surface = as_polydata(replace(mesh, triangles=triangles)).clean(point_merging=False)
     surface = surface.compute_normals(point_normals=False, non_manifold_traversal=False)  # for one winding throughout
     if _is_staircase(surface):
         surface = surface.smooth_taubin(

@@ -7,6 +7,7 @@ import streamlit as st
 
 from cardiotwin.viewer import widgets
 from cardiotwin.viewer.case import Case, current_case, replace_case
+from cardiotwin.viewer.controls import ONE_OF, kept
 from cardiotwin.viewer.opening import open_folder
 from cardiotwin.viewer.screens import (
     export,
@@ -20,6 +21,7 @@ from cardiotwin.viewer.screens import (
     solver_check,
     switches,
 )
+from cardiotwin.viewer.solver import turn_for
 
 STATIC = Path(__file__).with_name("static")
 # Streamlit would fetch an emoji or a named icon from outside.
@@ -54,21 +56,20 @@ def show_app(first_folder: Path | None) -> None:
         widgets.html("<h1 class='brand'>cardio<b>twin</b></h1>")
         screen = _choose_screen(has_twin=bool(case and case.whole_twin))
         _show_status(case)
-    with widgets.plain_errors():
+    with widgets.plain_errors(), turn_for(case.whole_twin if case else None):
         screen(case) if screen and case else patient.show(case)
 
 
 def _choose_screen(has_twin: bool) -> Callable[[Case], None] | None:
     state = st.session_state
     state.screen = state.pop("next_screen", state.get("screen", "Pace")) if has_twin else PATIENT
-    hidden = {"required": True, "label_visibility": "collapsed", "wrap": False}
-    group = st.segmented_control("Screen", [PATIENT, *SCREENS], key="screen", disabled=not has_twin, **hidden)
+    group = st.segmented_control("Screen", [PATIENT, *SCREENS], key="screen", disabled=not has_twin, **ONE_OF)
     if group not in SCREENS:
         return None
     first, *others = screens = SCREENS[group]
     if not others:
         return screens[first]
-    return screens[st.pills(group, screens, default=first, key=f"in {group}", persist_state="session", **hidden)]
+    return screens[st.pills(group, screens, default=first, **kept(f"in {group}"), **ONE_OF)]
 
 
 def _show_status(case: Case | None) -> None:

@@ -81,7 +81,8 @@ def replace_case(case: Case | None) -> None:
     """Forgets the earlier patient, with every result and choice made for it."""
     if (earlier := current_case()) and earlier.pvh:
         earlier.pvh.cancel()
-    st.session_state.clear()
+    for key in st.session_state.keys() - {"source", "path"}:  # the next patient is likely to lie beside this one
+        del st.session_state[key]
     st.session_state.case = case
 
 

@@ -13,12 +13,14 @@ from cardiotwin.report.scales import CLINICAL, COLOUR_BLIND_SAFE
 from cardiotwin.twin.twin import Twin
 from cardiotwin.viewer import cutting, widgets
 from cardiotwin.viewer.case import Case, Pacing, Site, as_sites, remembered
+from cardiotwin.viewer.solver import turn_for
 from cardiotwin.viewer.stage import Click, Pin, Scene
 
 WHOLE = "Whole heart"
 CUTS = {"Cut: long axis": 0, "Cut: from the side": 3, "Cut: short axis": 5}  # the view in which each is made
 LININGS = {"LV endocardium": LEFT_ENDOCARDIUM, "RV endocardium": RIGHT_ENDOCARDIUM}
 PALETTES = {"Red to purple": CLINICAL, "Colour-blind safe": COLOUR_BLIND_SAFE}
+ONE_OF: dict[str, Any] = {"required": True, "label_visibility": "collapsed", "wrap": False}  # for a row of buttons
 MAX_SITES, LONGEST_DELAY_MS = 4, 300
 
 
@@ -92,7 +94,8 @@ def reading_of(twin: Twin, surface: Mesh) -> Reading:
 
 @remembered
 def maps_of(twin: Twin, surface: Mesh, pacing: Pacing, style: Style) -> BeatMaps:
-    return BeatMaps(reading_of(twin, surface), as_sites(pacing), style)
+    with turn_for(twin):
+        return BeatMaps(reading_of(twin, surface), as_sites(pacing), style)
 
 
 def choose_map(names: Sequence[str]) -> str:

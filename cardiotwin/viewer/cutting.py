@@ -19,8 +19,7 @@ def cut(surface: Mesh, wall: Wall, view: np.ndarray, share: float) -> Mesh:
     """Less the `share` of its depth that is nearest in a view. A true wall shows its cut face."""
     into, depths_mm = view[1], surface.points_mm @ view[1]
     level_mm = depths_mm.min() + share * np.ptp(depths_mm)
-    kept = as_polydata(surface).clip_scalar(scalars=depths_mm - level_mm, invert=False)
-    kept.clear_data()
+    kept = _where_positive(as_polydata(surface), depths_mm - level_mm)
     if wall.source == "wall":
         kept = kept.append_polydata(_face(surface, wall, view, level_mm * into))
     return as_mesh(kept)
@@ -35,7 +34,7 @@ def lining(surface: Mesh, twin: Twin, name: str) -> Mesh | None:
         inside = links @ inside / links.sum(axis=1)
     if not (inside > 0).any():
         return None
-    return as_mesh(as_polydata(surface).clip_scalar(scalars=inside, invert=False).extract_largest())
+    return as_mesh(_where_positive(as_polydata(surface), inside).extract_largest())
 
 
 def _face(surface: Mesh, wall: Wall, view: np.ndarray, origin_mm: np.ndarray) -> pv.PolyData:
@@ -47,6 +46,9 @@ def _face(surface: Mesh, wall: Wall, view: np.ndarray, origin_mm: np.ndarray) ->
     plane = pv.Plane(i_resolution=len(lines[0]) - 1, j_resolution=len(lines[1]) - 1).triangulate()
     plane.points = origin_mm + np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 2) @ axes
     muscle = ndimage.map_coordinates(wall.fraction, wall.grid.to_voxels(plane.points).T, order=1)
-    face = plane.clip_scalar(scalars=muscle - FACE_FROM_FRACTION, invert=False)
-    face.clear_data()
-    return face
+    return _where_positive(plane, muscle - FACE_FROM_FRACTION)
+
+
+def _where_positive(surface: pv.PolyData, values: np.ndarray) -> pv.PolyData:
+    surface.point_data["kept"] = values
+    return surface.clip_scalar(scalars="kept", invert=False)

@@ -32,7 +32,7 @@ def is_twin(folder: Path) -> bool:
 
 
 def open_example() -> Case:
-    return _of_patient("Example (virtual patient)", _example())
+    return _of_patient("Virtual patient", _example())
 
 
 def open_folder(folder: Path, name: str | None = None) -> Case:

@@ -13,8 +13,9 @@ from cardiotwin.planning.places import (
     RIGHT_ENDOCARDIUM,
 )
 from cardiotwin.planning.ranking import MUSCLE_POINTS
-from cardiotwin.viewer import controls, spreading, stage
+from cardiotwin.viewer import controls, spreading, stage, widgets
 from cardiotwin.viewer.case import Case
+from cardiotwin.viewer.solver import is_simulated
 
 LISTED = 5
 SURFACE_NAMES = {
@@ -23,6 +24,14 @@ SURFACE_NAMES = {
     RIGHT_ENDOCARDIUM: "RV endocardium",
     INTRAMURAL: "Inside the wall",
 }
+
+
+def worth_the_wait(case: Case) -> bool:
+    """Asks first where each site costs a run of the solver."""
+    if not is_simulated(case.twin):
+        return True
+    widgets.notice("This twin runs the solver for every site, so planning takes minutes. A meta twin takes seconds.")
+    return st.toggle("Plan all the same", **controls.kept("slow plans"))
 
 
 def choose_surface(case: Case) -> str | None:
@@ -34,9 +43,12 @@ def choose_surface(case: Case) -> str | None:
     return choices[st.selectbox("Sites on", choices, **controls.kept("reachable"))]
 
 
-def in_words(places: Places, row: int) -> str:
-    segment = places.segment[row]
-    return SURFACE_NAMES[places.surface[row]] + (f", {SEGMENT_NAMES[segment - 1]}" if segment else "")
+def in_words(case: Case, places: Places, row: int) -> str:
+    """With its coordinates on a second line."""
+    words, segment = [SURFACE_NAMES[places.surface[row]]], places.segment[row]
+    if segment or case.heart.coordinates.chambers == 2:
+        words.append(SEGMENT_NAMES[segment - 1] if segment else "RV free wall")
+    return f"{', '.join(words)}\n{case.mesh.place(places.points_mm[row])}"
 
 
 def best_pins(places: Places) -> list[stage.Pin]:

@@ -25,7 +25,7 @@ def show_twins(case: Case, left: DeltaGenerator, centre: DeltaGenerator, twins: 
             for title, beat in zip(twins, beats, strict=True)
         ]
         if len(maps) == 2:
-            change = replace(difference(*maps), note="right less left", grey="no value in one of them")
+            change = replace(difference(*maps), note=" minus ".join(reversed(twins)), grey="no value in one of them")
             maps.append(change)
             assert change.in_muscle is not None
             if len(sizes := abs(change.in_muscle[np.isfinite(change.in_muscle)])):

@@ -1,6 +1,7 @@
 """The viewer's use of the solver."""
 
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,16 @@ from cardiotwin.viewer import scratch
 MAX_COMPARED_NODES = 60_000
 
 # Where numba has only its own thread pool, two threads that use it at once abort the process.
-ONE_AT_A_TIME = threading.Lock()
+ONE_AT_A_TIME = threading.RLock()
+
+
+def is_simulated(twin: Twin | None) -> bool:
+    """Whether each of its forecasts is a run of the solver."""
+    return twin is not None and twin.summary.forecaster == "solver"
+
+
+def turn_for(twin: Twin | None) -> AbstractContextManager[object]:
+    return ONE_AT_A_TIME if is_simulated(twin) else nullcontext()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Take the report, the maps, the forecast and the twin away."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +21,10 @@ from cardiotwin.viewer.case import Case, as_sites
 def show(case: Case) -> None:
     left, centre, _ = widgets.columns(480, 0)
     twin, sites, style = case.twin, as_sites(case.pacing), controls.chosen_style()
-    groups = {
+    groups: dict[str, dict[str, tuple[str, Callable[[Path], object]]]] = {
         "To read": {
             "report.html": (
-                "One offline page with the maps, held-out error, inputs and versions. It prints well.",
+                "One offline page with the maps, held-out error, inputs and versions.",
                 lambda path: path.write_text(render_report(twin, sites, style), "utf-8", "replace"),
             ),
             "pictures.zip": ("Each map as a PNG, with its legend.", lambda path: _pictures(twin, sites, style, path)),

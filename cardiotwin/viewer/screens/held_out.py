@@ -47,12 +47,14 @@ def show(case: Case) -> None:
         return f"Electrode: measured {held.measured_ms[row]:.0f} ms, forecast {held.forecast_ms[row]:.0f} ms"
 
     def panel(title: str, times_ms: np.ndarray) -> stage.Panel:
-        values = spreading.over_surface(case.surface, scene.surface, held.points_mm, times_ms)
-        drawn = Map(title, "ms", values, scale, note=name, grey="no timed electrode near")
+        points_mm, with_scar_ms = np.vstack([held.points_mm, scar_mm]), np.r_[times_ms, [np.nan] * len(scar_mm)]
+        values = spreading.over_surface(case.surface, scene.surface, points_mm, with_scar_ms)
+        drawn = Map(title, "ms", values, scale, note=name, grey="tagged as scar, or far from the electrodes")
         return stage.Panel(
             drawn, [stage.Pin(recordings[name].site_mm, "P")], stage.Dots(held.points_mm, times_ms, label)
         )
 
+    scar_mm = recordings[name].points_mm[recordings[name].silent == 1]
     scale = controls.chosen_style().scale(np.r_[held.measured_ms, held.forecast_ms])
     with centre:
         stage.show(scene, [panel("Measured", held.measured_ms), panel("Forecast when held out", held.forecast_ms)])

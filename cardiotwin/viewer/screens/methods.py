@@ -37,6 +37,7 @@ def show(case: Case) -> None:
             [
                 ("Held-out error", *(widgets.milliseconds(summary.held_out_lat_mae_ms) for summary in summaries)),
                 ("Time to fit", *(f"{summary.seconds['adapt']:.2f} s" for summary in summaries)),
+                ("Time to hold out", *(f"{summary.seconds['held_out']:.2f} s" for summary in summaries)),
                 ("Beats simulated", *(summary.solver_calls for summary in summaries)),
             ],
         )

@@ -11,8 +11,10 @@ from cardiotwin.viewer.case import Case, remembered
 
 
 def show(case: Case) -> None:
-    left, centre, right = widgets.columns(right_px=380)
+    left, centre, right = widgets.columns(right_px=410)
     with left:
+        if not places.worth_the_wait(case):
+            return
         widgets.heading("Find")
         widgets.remark("The pacing site whose recording would reduce the twin's uncertainty most.")
         surface = places.choose_surface(case)
@@ -21,17 +23,19 @@ def show(case: Case) -> None:
         with st.spinner("Trying each site", show_time=True):
             suggestion = _suggestion(case.twin, surface)
     found, percent = suggestion.places, 100 * suggestion.score
-    note = "of recording a beat paced from each place; rings were paced already"
-    scale = Scale.over(percent, "viridis", 1)
-    drawn = Map("Score", "%", places.drawn(scene, found, percent), scale, 1, note, "scar, or not tried")
+    note = "paced from each place, relative to the best; rings were paced already"
+    scale = Scale.over(percent, "viridis", 10)
+    drawn = Map(
+        "Value of a new recording", "%", places.drawn(scene, found, percent), scale, 0, note, "scar, or not tried"
+    )
     with centre:
         paced = [stage.Pin(site_mm, "", "other") for site_mm in case.twin.study.sites_mm[:50]]
         stage.show(scene, [stage.Panel(drawn, paced + places.best_pins(found))])
     with right:
         widgets.heading(f"The best of {len(found)} sites outside scar")
         rows = [
-            (places.letter(row), f"{places.in_words(found, row)}\n{case.mesh.place(point_mm)}", f"{percent[row]:.1f}%")
-            for row, point_mm in enumerate(found.points_mm[: places.LISTED])
+            (places.letter(row), places.in_words(case, found, row), f"{score:.0f}%")
+            for row, score in enumerate(percent[: places.LISTED])
         ]
         widgets.table(("", "Place", "Score"), rows)
         widgets.remark(f"The score is {suggestion.basis}.", *suggestion.notes)

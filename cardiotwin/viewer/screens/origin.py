@@ -7,9 +7,8 @@ import streamlit as st
 
 from cardiotwin.anatomy.graph import spread_evenly
 from cardiotwin.files import Recording
-from cardiotwin.files.measurements import Context
-from cardiotwin.files.recording_formats import read_measurements
 from cardiotwin.planning import Origin, locate_origin
+from cardiotwin.planning.reading import read_beat
 from cardiotwin.report.maps import Map
 from cardiotwin.report.scales import Scale
 from cardiotwin.twin.twin import Twin
@@ -24,6 +23,7 @@ class MappedBeat:
     name: str
     points_mm: np.ndarray
     lat_ms: np.ndarray
+    notes: list[str]
     true_site_mm: np.ndarray | None = None  # of a recording on which the search is tried
 
 
@@ -66,8 +66,7 @@ def _choose_beat(case: Case) -> None:
     widgets.heading("An unpaced beat")
     if upload := st.file_uploader("A table of x, y, z, lat_ms", key=uploads.box_key("beat")):
         with opening.stored([upload]) as (_, (path,)):
-            found = read_measurements(path, Context(case.mesh, np.nan, None))
-        beat = MappedBeat(upload.name, found.points_mm, np.where(found.silent == 1, np.nan, found.lat_ms))
+            beat = MappedBeat(upload.name, *read_beat(path, case.twin))
         _origin(case.twin, beat)  # points that it refuses must not replace the beat on show
         state["mapped beat"], state.trial = beat, None
         uploads.discard([upload])
@@ -84,7 +83,7 @@ def _choose_beat(case: Case) -> None:
 def _thinned(recording: Recording) -> MappedBeat:
     timed = recording.at(np.isfinite(recording.lat_ms))
     few = timed.at(spread_evenly(timed.points_mm, TRIAL_POINTS))
-    return MappedBeat(recording.name, few.points_mm, few.lat_ms, recording.site_mm)
+    return MappedBeat(recording.name, few.points_mm, few.lat_ms, [], recording.site_mm)
 
 
 def _show_result(case: Case, beat: MappedBeat, origin: Origin) -> None:
@@ -93,15 +92,15 @@ def _show_result(case: Case, beat: MappedBeat, origin: Origin) -> None:
         controls.go_to("Pace")
 
     widgets.heading(f"Origin of {beat.name}")
-    widgets.html("<b>{}</b><br>{}", places.in_words(origin.places, 0), case.mesh.place(origin.point_mm))
+    widgets.html("<b>{}</b><br>{}", *places.in_words(case, origin.places, 0).splitlines())
     figures = {"90% within": f"{origin.radius_mm:.0f} mm", "Misfit": f"{np.nanmedian(abs(origin.residual_ms)):.1f} ms"}
-    remarks = [f"From {np.isfinite(beat.lat_ms).sum()} points, of which {origin.outlier.sum()} seem wrong."]
+    remarks = [f"Mapped points: {np.isfinite(beat.lat_ms).sum()}. Taken for gross errors: {origin.outlier.sum()}."]
     if beat.true_site_mm is not None:
         figures["From true site"] = f"{np.linalg.norm(origin.point_mm - beat.true_site_mm):.0f} mm"
         if beat.name not in case.switched_off:
             remarks.append("The twin was fitted to this recording. For a fair trial, switch it off under Trust.")
     widgets.figures(figures)
-    widgets.remark(*remarks, *origin.notes)
+    widgets.remark(*remarks, *beat.notes, *origin.notes)
     st.button("Pace from the origin", on_click=pace_from_origin, width="stretch")
     downloads.button("Download origin.csv", "origin.csv", origin.write_csv)
 

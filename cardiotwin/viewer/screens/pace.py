@@ -33,8 +33,8 @@ def show(case: Case) -> None:
         beat = controls.maps_of(case.twin, scene.surface, case.pacing, style)
         name = map_choice.radio("Map", beat.by_name, label_visibility="collapsed", **controls.kept("map"))
         widgets.heading("A click will")
-        options = {"default": PACE, "required": True, "label_visibility": "collapsed", "width": "stretch"}
-        st.segmented_control("A click will", (PACE, ADD, INSPECT), **options, **controls.kept("tool"))
+        options = controls.ONE_OF | controls.kept("tool")
+        st.segmented_control("A click will", (PACE, ADD, INSPECT), default=PACE, width="stretch", **options)
         controls.edit_pacing(case)
     drawn, pins = beat.drawn(name), controls.site_pins(case.pacing)
     if case.inspected_mm:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import streamlit as st
+from markupsafe import Markup
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import MM_PER_UNIT, Recording
@@ -46,10 +47,17 @@ def show(case: Case | None) -> None:
             with st.container():
                 scene = controls.choose_scene(case)
         widgets.heading("What was understood")
-        widgets.html("<pre class='understood'>{}</pre>", "\n".join(case.understood))
+        widgets.html("<div class='understood'>{}</div>", Markup().join(map(_paragraph, case.understood)))
     with centre:
         shown = case.recordings[names.index(name)] if name else None
         stage.show(scene, [_electrodes(scene, shown)], readouts=[])
+
+
+def _paragraph(line: str) -> Markup:
+    topic, colon, rest = line.partition(": ")
+    if colon and not line.startswith(" "):
+        return Markup("<p><b>{}:</b> {}</p>").format(topic, rest)
+    return Markup("<p>{}</p>").format(line)
 
 
 def _choose_source() -> None:
@@ -58,9 +66,7 @@ def _choose_source() -> None:
         _open("Simulating a patient. The first time takes longest.", opening.open_example)
     widgets.heading("Open a patient or a twin")
     sources = {"Files": _upload_files, "Folder": _upload_folder, "By path": _browse}
-    choice = st.segmented_control(
-        "Source", sources, default="Files", required=True, label_visibility="collapsed", width="stretch", key="source"
-    )
+    choice = st.segmented_control("Source", sources, default="Files", width="stretch", key="source", **controls.ONE_OF)
     sources[choice]()
 
 
@@ -127,7 +133,11 @@ def _show_twin(case: Case) -> None:
         widgets.remark(f"Made by the method {summary.method}. {summary.headline}.")
         for warning in summary.warnings:
             widgets.notice(warning)
-    elif case.patient and st.button("Personalise", type="primary", width="stretch"):
+        return
+    for line in case.understood:
+        if line.startswith("Warning"):
+            widgets.notice(line)
+    if case.patient and st.button("Personalise", type="primary", width="stretch"):
         with widgets.plain_errors():
             with st.spinner("Fitting, and holding out each recording in turn", show_time=True):
                 case.adopt(personalize(case.patient))

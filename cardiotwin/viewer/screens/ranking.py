@@ -16,8 +16,10 @@ ALONE, SECOND = "A single site", "A second site, with site 1"
 
 
 def show(case: Case) -> None:
-    left, centre, right = widgets.columns(right_px=380)
+    left, centre, right = widgets.columns(right_px=410)
     with left:
+        if not places.worth_the_wait(case):
+            return
         widgets.heading("Find")
         second = st.radio("Find", (ALONE, SECOND), label_visibility="collapsed", **controls.kept("leads")) == SECOND
         first = case.pacing[:1] if second else ()
@@ -45,7 +47,7 @@ def show(case: Case) -> None:
         widgets.heading(f"The best of {len(ranking.places)} sites outside scar")
         rows = range(min(places.LISTED, len(ranking.places)))
         header = ("", "Place", *(["Delay"] if second else []), *(HEADERS[name] for name in ranking.figures))
-        widgets.table(header, (_row(ranking, row) for row in rows))
+        widgets.table(header, (_row(case, ranking, row) for row in rows))
         alone = ", ".join(f"{HEADERS[name]} {value:.0f} ms" for name, value in ranking.baseline_ms.items())
         widgets.remark(
             "In ms, with 90% intervals. Sites whose intervals overlap may be equally good.",
@@ -65,17 +67,18 @@ def _ranking(twin: Twin, objective: str, first_mm: Point | None, surface: str | 
 
 def _map(scene: stage.Scene, ranking: Ranking, name: str) -> Map:
     sizes_ms = abs(ranking.figures[name].value_ms)
-    values, scale = places.drawn(scene, ranking.places, sizes_ms), Scale.over(sizes_ms, "viridis_r", 5)
+    values = places.drawn(scene, ranking.places, sizes_ms)
+    scale = Scale.over(sizes_ms, "viridis_r", 5, low=5 * float(sizes_ms.min() // 5))
     return Map(TITLES[name], "ms", values, scale, 0, "when paced from each place; yellow is best", "scar, or not tried")
 
 
-def _row(ranking: Ranking, row: int) -> tuple[str, ...]:
+def _row(case: Case, ranking: Ranking, row: int) -> tuple[str, ...]:
     delay = [] if ranking.delay_ms is None else [f"{ranking.delay_ms[row]:.0f}"]
     figures = (_with_interval(figure, row) for figure in ranking.figures.values())
-    return places.letter(row), places.in_words(ranking.places, row), *delay, *figures
+    return places.letter(row), places.in_words(case, ranking.places, row), *delay, *figures
 
 
 def _with_interval(figure: Estimate, row: int) -> str:
     if figure.low_ms is None or figure.high_ms is None:
         return f"{figure.value_ms[row]:z.0f}"
-    return f"{figure.value_ms[row]:z.0f}\n({figure.low_ms[row]:z.0f} to {figure.high_ms[row]:z.0f})"
+    return f"{figure.value_ms[row]:z.0f}\n({figure.low_ms[row]:z.0f}\N{NBSP}to\N{NBSP}{figure.high_ms[row]:z.0f})"

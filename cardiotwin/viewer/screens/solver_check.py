@@ -28,7 +28,6 @@ def show(case: Case) -> None:
             with widgets.plain_errors(), st.spinner("Solving", show_time=True):
                 st.session_state.check = asked, check_against_solver(case.twin, as_sites(case.pacing))
         answered, check = st.session_state.get("check", (None, None))
-    with left:
         if answered == asked:
             _show_agreement(check)
         widgets.remark(MEANING)
@@ -39,7 +38,9 @@ def show(case: Case) -> None:
         solved_ms = spreading.through_wall(scene.surface, check.points_mm, check.solved_ms)
         scale = Scale.differences(check.solved_ms - check.forecast_ms, 5)
         maps.append(replace(forecast, name="Solver", values=solved_ms))
-        maps.append(Map("Difference", "ms", solved_ms - forecast.values, scale, 0, "right less left", "not in both"))
+        maps.append(
+            Map("Difference", "ms", solved_ms - forecast.values, scale, 0, "Solver minus Forecast", "not in both")
+        )
     with centre:
         panels = [stage.Panel(drawn, controls.site_pins(case.pacing)) for drawn in maps]
         stage.show(scene, panels, on_click=partial(controls.place_site, case), hint="Click to pace from there")
@@ -55,7 +56,7 @@ def _show_agreement(check: Check) -> None:
     widgets.figures(
         {
             "Mean difference": f"{abs(later_ms).mean():.1f} ms",
-            "Less its offset": f"{abs(later_ms - offset_ms).mean():.1f} ms",
+            "Without offset": f"{abs(later_ms - offset_ms).mean():.1f} ms",
         }
     )
     widgets.chart("scatter", charts.scatter(check.solved_ms, check.forecast_ms, "Solver (ms)", "Forecast (ms)"))

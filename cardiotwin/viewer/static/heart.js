@@ -19,13 +19,13 @@ export class Heart {
   show(shape, panel) {
     const values = decode(panel.values);
     const optional = (base64) => (base64 ? decode(base64) : new Float32Array(values.length));
-    const fields = { zone: optional(panel.zones), recovered: optional(panel.recovered) };
+    const fields = { zone: optional(panel.zones), recovered: optional(panel.recovered), rim: rimOf(values, shape.index) };
     replaceGeometry(this.wall, shape.position, values, fields);
     this.wall.geometry.setAttribute("normal", new BufferAttribute(shape.normal, 3));
     this.wall.geometry.setIndex(new BufferAttribute(shape.index, 1));
     replaceGeometry(this.dots, decode(panel.dots.points), decode(panel.dots.values), {});
     setScale(this.uniforms, panel.scale);
-    this.uniforms.size.value = (panel.dots.labels.length > 400 ? 6 : 11) * Math.min(devicePixelRatio, 2);
+    this.uniforms.size.value = (panel.dots.labels.length > 400 ? 6 : 13) * Math.min(devicePixelRatio, 2);
     this.dotLabels = panel.dots.labels;
     this.pins = panel.pins.map(({ point, label, kind }) => ({
       point: new Vector3(...point),
@@ -63,6 +63,20 @@ export class Heart {
       pin.classList.toggle("behind", gap?.z > HIDDEN_BEHIND_MM);
     }
   }
+}
+
+/** Above a half exactly at the nodes that have a value, and graded so that the edge of a grey area has no teeth. */
+function rimOf(values, index) {
+  const known = values.map(Number.isFinite);
+  const [around, count] = [new Float32Array(known.length), new Float32Array(known.length)];
+  for (let first = 0; first < index.length; first += 3) {
+    const total = known[index[first]] + known[index[first + 1]] + known[index[first + 2]];
+    for (let corner = first; corner < first + 3; corner++) {
+      around[index[corner]] += total;
+      count[index[corner]] += 3;
+    }
+  }
+  return known.map((own, node) => (own ? Math.max : Math.min)(around[node] / count[node], own ? 0.56 : 0.44));
 }
 
 function replaceGeometry(object, position, values, fields) {

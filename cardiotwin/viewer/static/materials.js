@@ -9,17 +9,20 @@ const COLOUR = `
 
 const WALL = {
   vertexShader: `
-    attribute float value, known, zone, recovered;
+    attribute float value, known, rim, zone, recovered;
     varying vec4 fields;
+    varying float inside;
     varying vec3 facing;
     void main() {
       fields = vec4(value * known, known, zone, recovered * known);
+      inside = rim;
       facing = normalMatrix * normal;
       gl_Position = projectionMatrix * modelViewMatrix * vec4(position, 1.0);
     }`,
   fragmentShader: `${COLOUR}
     uniform float band, now;
     varying vec4 fields;
+    varying float inside;
     varying vec3 facing;
     float onLine(float level) {
       float pixels = abs(fract(level + 0.5) - 0.5) / max(fwidth(level), 1e-5);
@@ -31,10 +34,10 @@ const WALL = {
       if (band > 0.0) colour *= 1.0 - 0.45 * onLine((value - low) / band);
       if (now >= 0.0) {
         float since = now - value, excited = step(0.0, since) * smoothstep(0.0, 25.0, fields.w / known - now);
-        colour = mix(vec3(0.13, 0.19, 0.31), mix(vec3(1.0), colour, smoothstep(2.0, 9.0, since)), excited);
+        colour = mix(vec3(0.24, 0.32, 0.47), mix(vec3(1.0), colour, smoothstep(2.0, 9.0, since)), excited);
       }
       if (fields.z > 0.0 && mod(gl_FragCoord.x + gl_FragCoord.y, 8.0) < 3.0) colour = vec3(1.0);
-      if (known < 0.5) colour = NO_VALUE;
+      if (inside < 0.5) colour = NO_VALUE;
       float light = abs(dot(normalize(facing), normalize(vec3(-0.25, 0.35, 1.0))));
       gl_FragColor = vec4(colour * (0.42 + 0.58 * light) + 0.1 * pow(light, 40.0), 1.0);
     }`,
@@ -44,20 +47,21 @@ const DOTS = {
   vertexShader: `${COLOUR}
     uniform float size;
     attribute float value, known;
-    varying vec3 colour;
+    varying vec3 colour, rim;
     void main() {
-      colour = known > 0.5 ? colourOf(value) : vec3(0.16);
+      colour = known > 0.5 ? colourOf(value) : vec3(0.1);
+      rim = vec3(known > 0.5 ? 0.0 : 1.0);
       vec4 seen = modelViewMatrix * vec4(position, 1.0);
       seen.z += 2.5;  // mm towards the eye, or the wall would hide half of each dot
       gl_Position = projectionMatrix * seen;
       gl_PointSize = size;
     }`,
   fragmentShader: `
-    varying vec3 colour;
+    varying vec3 colour, rim;
     void main() {
       float radius = 2.0 * length(gl_PointCoord - 0.5);
       if (radius > 1.0) discard;
-      gl_FragColor = vec4(radius > 0.8 ? vec3(0.0) : radius > 0.6 ? vec3(1.0) : colour, 1.0);
+      gl_FragColor = vec4(radius > 0.72 ? rim : colour, 1.0);
     }`,
 };
 

@@ -14,13 +14,12 @@ from cardiotwin.methods.held_out import check
 
 PATIENTS_PER_SETTING = 6
 TRIALS = {
-    "PRIOR_SCALE": (0.5, 0.7, 1.0, 1.4),
-    "BORDER_SPEED": (0.0, -1.0, -2.0),
+    "PRIOR_SCALE": (1.4, 2.0, 2.8),
     "SCAR_SPEED": (-1.2, -2.5),
     "SCAR_DRAIN": (0.0, 0.8),
     "FIBRES": (0.8, 1.3),
     "ENDOCARDIAL_SPEED": (0.6, 1.2),
-    "TAG_SMOOTHING": (2, 5),
+    "TAG_SMOOTHING": (5, 9, 14),
     "STEPS": (4, 6, 9),
 }
 

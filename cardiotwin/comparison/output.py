@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.colors import to_hex
@@ -56,9 +55,9 @@ def write_results(folder: Path, results: Results, methods: Sequence[str], title:
         version=version("cardiotwin"),
     )
     columns = table.drop(columns=[] if table["group"].any() else "group")
-    texts = dict.fromkeys(["method", "scored_against", "error"], "")
-    with atomic_file(folder / TABLE) as temporary:
-        write_table(temporary, {name: np.array([*column]) for name, column in columns.fillna(texts).items()})
+    for name in ("patient", "error"):  # a spreadsheet would run them as formulas
+        columns[name] = columns[name].replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+    write_table(folder / TABLE, columns.astype({"split": "Int64", "supports": "Int64"}).to_dict("list"))
     with atomic_file(folder / REPORT) as temporary:
         temporary.write_text(page, "utf-8", "replace")
 

@@ -33,11 +33,11 @@ from cardiotwin.network.physiology import SPREAD_FEATURES, Physiology
 from cardiotwin.twin.forecasters import ClockForecaster
 
 # Chosen on the validation hearts, by benchmarks/rival_settings.py.
-STEPS = 6
-PRIOR_SCALE = 1.0  # times that of `basis.GROUPS`
-SCAR_SPEED, SCAR_DRAIN, BORDER_SPEED = -2.5, 0.8, 0.0
-FIBRES, ENDOCARDIAL_SPEED, TRANSMURAL_SPEED = 0.8, 0.6, -0.6
-TAG_SMOOTHING, TAG_DOUBT = 2, 0.003
+STEPS = 9
+PRIOR_SCALE = 2.0  # times that of `basis.GROUPS`
+SCAR_SPEED, SCAR_DRAIN = -2.5, 0.8
+FIBRES, ENDOCARDIAL_SPEED, TRANSMURAL_SPEED = 1.3, 0.6, -0.6
+TAG_SMOOTHING, TAG_DOUBT = 9, 0.003
 
 
 class EikonalFit(Method):
@@ -86,7 +86,7 @@ class EikonalFit(Method):
     def _log_duration(self, evidence: Evidence, median_ms: float) -> Tensor:
         departure = (evidence.log_duration - np.log(median_ms)).clamp(-0.5, 0.5)
         amounts = torch.stack([departure.nan_to_num(), departure.isfinite().float()], dim=1)
-        total, count = self._spread(evidence.points.gather(amounts, len(self._domain.anatomy)), TAG_SMOOTHING).T
+        total, count = self._spread(evidence.points.gather(amounts, len(self._domain.anatomy)), 2).T
         return np.log(median_ms) + total / (count + 0.01)
 
     def _textbook_tissue(self, scar: Tensor) -> Conduction:
@@ -94,8 +94,7 @@ class EikonalFit(Method):
             return torch.tensor(self.heart.graph.feature(name))
 
         fields = torch.zeros(len(scar), FIELD_COUNT)
-        border = self._spread(scar[:, None], 2)[:, 0]
-        fields[:, SPEED] = ENDOCARDIAL_SPEED * feature("endocardial") + SCAR_SPEED * scar + BORDER_SPEED * border
+        fields[:, SPEED] = ENDOCARDIAL_SPEED * feature("endocardial") + SCAR_SPEED * scar
         fields[:, FIBRE_COS], fields[:, FIBRE_SIN] = FIBRES * feature("fibre_cos"), FIBRES * feature("fibre_sin")
         fields[:, TRANSMURAL], fields[:, DRAIN] = TRANSMURAL_SPEED, SCAR_DRAIN * scar
         heads = _silent_head(SITE_FEATURES, 1), _silent_head(FRONT_FEATURES, 1)

@@ -33,7 +33,7 @@ def test_a_twin_forecasts_after_it_is_moved_and_the_patient_is_gone(run_command,
 
     summary, tissue = json.loads((twin / "summary.json").read_text()), pv.read(twin / "tissue.vtu")
     assert printed.splitlines()[-1].startswith(f"Held-out error: {summary['held_out_lat_mae_ms']:.1f} ms")
-    assert (summary["format_version"], summary["method"]) == (1, method)
+    assert (summary["format_version"], summary["method"]) == (2, method)
     assert set(summary["seconds"]) == {"prepare", "adapt", "held_out"}
     assert 0 <= tissue["scar_probability"].min() <= tissue["scar_probability"].max() <= 1
     assert 0.2 < np.median(tissue["conduction_velocity"]) < 1.2
@@ -90,7 +90,7 @@ def test_bad_input_exits_2_and_leaves_the_earlier_twin(run_command, example, twi
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("summary.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'), "newer release"),
+        ("summary.json", lambda data: data.replace(b'"format_version": 2', b'"format_version": 3'), "newer release"),
         ("summary.json", lambda data: data[:40], "not a twin"),
         ("forecaster.npz", lambda data: data[:5000], "damaged"),
         ("tissue.vtu", lambda data: data[:5000], "tissue.vtu"),

@@ -37,7 +37,8 @@ class Region:
         along, across = ((speed / reference_m_s) ** 2 for speed in (self.along_m_s, self.across_m_s))
         scales = {"l": along, "t": across, "n": across}
         inside = {f"g_i{axis}": INTRACELLULAR_S_M * (scale or SCAR_SHARE) for axis, scale in scales.items()}
-        return inside | {f"g_e{axis}": EXTRACELLULAR_S_M * (scale or 1) for axis, scale in scales.items()}
+        outside = {f"g_e{axis}": EXTRACELLULAR_S_M * (scale or 1) for axis, scale in scales.items()}
+        return {key: float(f"{value:.5g}") for key, value in (inside | outside).items()}
 
 
 def check_export_folder(folder: Path) -> None:
@@ -101,7 +102,7 @@ def _element_fibres(volume: Mesh) -> np.ndarray:
 def _parameters(regions: list[Region], reference_m_s: float) -> str:
     lines = ["# Add your ionic model, stimuli and duration.", f"meshname = {NAME}", f"num_gregions = {len(regions)}"]
     for index, region in enumerate(regions):
-        conductivities = {key: f"{value:.6g}" for key, value in region.conductivities(reference_m_s).items()}
+        conductivities = region.conductivities(reference_m_s)
         entries = {"name": f'"{region.name}"', "num_IDs": 1, "ID[0]": region.tag, **conductivities}
         lines += ["", *(f"gregion[{index}].{key} = {value}" for key, value in entries.items())]
     return "\n".join(lines) + "\n"

@@ -61,7 +61,7 @@ def _recording_lines(recording: Recording, vicinity: Vicinity) -> list[str]:
     site_gap_mm = vicinity.distances_mm(recording.site_mm[None])[0]
     return [
         f"Recording {recording.name}: {len(recording.points_mm):,} points ({kinds})",
-        *([f"  activation from {times_ms.min():.0f} to {times_ms.max():.0f} ms {clock}"] if len(times_ms) else []),
+        *([f"  activation from {round(times_ms.min())} to {times_ms.max():.0f} ms {clock}"] if len(times_ms) else []),
         f"  distance from the mesh: median {np.median(gaps_mm):.1f} mm, largest {gaps_mm.max():.1f} mm",
         f"  paced at {vicinity.mesh.place(recording.site_mm)}, {site_gap_mm:.1f} mm from the mesh",
     ]

@@ -1,5 +1,7 @@
 """A cup of two half-ellipsoids, open towards +z, has known volume, depth and axis."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import pyvista as pv
@@ -9,11 +11,13 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from cardiotwin.anatomy import build_heart, rule_based_fibres
-from cardiotwin.anatomy.description import doubts
+from cardiotwin.anatomy.description import describe, doubts
 from cardiotwin.anatomy.wall import build_wall
 from cardiotwin.cohort.shapes import random_shape
 from cardiotwin.errors import InputError
-from cardiotwin.files import Mesh, read_mesh
+from cardiotwin.files import Mesh, Patient, read_mesh
+from cardiotwin.files.annotations import fibre_notes, label_meant_by
+from cardiotwin.preparation import heart_of
 
 INNER, OUTER = np.array([24, 26, 55]), np.array([34, 36, 65])
 CUP_ML = 2 / 3 * np.pi * (OUTER.prod() - INNER.prod()) / 1000
@@ -174,3 +178,75 @@ def test_surfaces_agree_with_the_labels_of_a_real_heart(shared):
     assert np.mean(found.depth[voxel[label == 3]] < 0.5) > 0.9
     assert np.mean(found.right[voxel[label == 4]]) > 0.9
     assert np.mean(found.right[voxel[label == 3]]) < 0.1
+
+
+@pytest.fixture(scope="module")
+def cup_volume(cup):
+    return Mesh.from_arrays(*cup.wall.tetrahedra(0.5))
+
+
+def heart_with(mesh, **arrays):
+    return heart_of(Patient(replace(mesh, **arrays), ()))
+
+
+def test_the_files_fibres_reach_the_graph_whatever_their_sign(cup_volume):
+    centres = cup_volume.points_mm[cup_volume.tets].mean(axis=1)
+    around = np.cross([0, 0, 1], centres) / np.linalg.norm(centres[:, :2], axis=1, keepdims=True)
+    fibres = (np.cos(np.pi / 6) * around + [0, 0, np.sin(np.pi / 6)]) * np.resize([2, -1], len(centres))[:, None]
+    heart = heart_with(cup_volume, cell_data={"Fiber": fibres})
+    middle = abs(heart.graph.points_mm[:, 2] + 13) < 6
+    assert heart.graph.feature("fibre_cos")[middle] == pytest.approx(np.cos(np.pi / 3), abs=0.12)
+    assert heart.graph.feature("fibre_sin")[middle] == pytest.approx(np.sin(np.pi / 3), abs=0.12)
+    assert "Took the fibres" in describe(heart)
+
+
+def test_placeholders_and_contradictory_labels_change_nothing(cup_volume):
+    inner = level(cup_volume.points_mm, (INNER + OUTER) / 2) < 0
+    arrays = {"fibres": np.tile([1.0, 0, 0], (len(inner), 1)), "epi": inner, "endo": ~inner}
+    heart = heart_with(cup_volume, point_data=arrays)
+    np.testing.assert_array_equal(heart.graph.features, heart_with(cup_volume).graph.features)
+    assert heart.remarks.startswith("Ignored its surface labels")
+    assert "placeholder" in fibre_notes(replace(cup_volume, point_data=arrays))[0]
+
+
+def test_surface_labels_say_where_the_base_is(cup):
+    mesh = Mesh.from_arrays(*cup_surface())
+    inner, base = level(mesh.points_mm, (INNER + OUTER) / 2) < 0, mesh.points_mm[:, 2] > -0.01
+    heart = heart_with(mesh, point_data={"ENDO_LV": inner & ~base, "Epicardium": ~inner & ~base, "base": base})
+    centres = voxel_centres(heart.wall)
+    true_depth = (lining := level(centres, INNER) * 25) / (lining - level(centres, OUTER) * 35)
+    errors = [np.mean(abs(found.coordinates.depth - true_depth)[centres[:, 2] > -6]) for found in (heart, cup)]
+    assert errors[0] < min(0.07, errors[1])
+
+
+def test_ventricle_labels_overrule_the_walls_thickness(pair):
+    surface, plain = pair
+    is_right = plain.coordinates.right[plain.wall.nearest_voxel(surface.points_mm)]
+    heart = heart_with(Mesh.from_arrays(surface.points_mm, surface.triangles), point_data={"tv": 1 - is_right})
+    assert np.mean(heart.coordinates.right != plain.coordinates.right) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [("ENDO_LV", "lv_endo"), ("rvendo", "rv_endo"), (".epi.surf", "epi"), ("LA_endo", None), ("epi_distance", None)],
+)
+def test_only_plain_names_are_labels(name, label):
+    assert label_meant_by(name) == label
+
+
+def test_four_chambers_are_no_ventricles():
+    def field(p):
+        chambers = [((x, 0, z), (13, 22, half)) for x in (-15, 15) for z, half in ((-25, 33), (22, 16))]
+        blood = np.min([15 * level(p - centre, np.array(radii)) for centre, radii in chambers], axis=0)
+        return np.maximum(blood - 5, -blood)
+
+    mesh = Mesh.from_arrays(*traced(field))
+    with pytest.raises(InputError, match="like a whole heart"):
+        heart_of(Patient(mesh, ()))
+    assert heart_of(Patient(mesh, (), "wall")).wall.source == "wall"
+
+
+def test_a_real_hearts_own_labels_are_used(shared):
+    heart = heart_with(read_mesh(shared / "data/cobiveco-geo1/heart.vtp"))
+    assert heart.remarks == "Took the surfaces and ventricles from the mesh file."
+    assert heart.coordinates.chambers == 2 and 0.2 < heart.coordinates.right.mean() < 0.5

@@ -15,6 +15,7 @@ from cardiotwin.errors import InputError
 from cardiotwin.files.folders import is_litter
 
 _MANIFEST = ".cardiotwin-files"  # what we wrote into a folder; all else in it is the user's
+_PARTIAL = ".partial-"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -111,6 +112,8 @@ def _naming_full_disk(path: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno is None or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
+        if any(part.startswith(_PARTIAL) for part in path.parts):
+            raise  # the output that this is part of has the name to give
         raise InputError(f"{path}: cannot be written ({os.strerror(error.errno)}). Free some space.") from error
 
 
@@ -123,7 +126,7 @@ def _check_parent(path: Path) -> None:
 def _temporary_beside(path: Path) -> Path:
     folder = path.resolve().parent
     folder.mkdir(parents=True, exist_ok=True)
-    return folder / f".partial-{secrets.token_hex(6)}{path.suffix}"
+    return folder / f"{_PARTIAL}{secrets.token_hex(6)}{path.suffix}"
 
 
 def _sync(path: Path) -> None:

@@ -12,8 +12,9 @@ _MAX_STEP_MS = 5.0  # a downstroke lasts about this long
 _SPIKE_MS = 5.0  # a median this wide removes a stimulus artefact and leaves a downstroke as it is
 _QRS_BLUR_MS, _T_BLUR_MS = 1.0, 6.0
 _HALF_QRS_MS = 160.0  # no lead activates further than this from the median lead
-_QRS_TAIL_MS = 40.0  # after the last activation
-_LONGEST_INTERVAL_MS = 550.0
+_QRS_TAIL_MS = 40.0  # before the first activation and after the last
+_LONGEST_INTERVAL_MS = 650.0
+_T_OVER, _T_TAIL_MS = 0.4, 25.0  # the T wave ends this long after it has sunk to this share of its height
 _STRONG = 0.6  # of a lead's steepest fall
 _MAX_STRONG_FALLS = 3  # within one beat; mains hum and noise have more
 _SOUND_AMPLITUDES = (0.02, 15.0)  # of the median lead's
@@ -62,19 +63,19 @@ def recovery_ms(time_ms: np.ndarray, signals: np.ndarray, lat_ms: np.ndarray) ->
     unknown = np.full(len(lat_ms), np.nan)
     if np.isnan(lat_ms).all():
         return unknown
-    middle_ms, last_ms = np.nanquantile(lat_ms, [0.5, 0.98])
-    window = (time_ms > last_ms + _QRS_TAIL_MS) & (time_ms < middle_ms + _LONGEST_INTERVAL_MS)
-    if window.sum() < 5:
+    first_ms, middle_ms, last_ms = np.nanquantile(lat_ms, [0.02, 0.5, 0.98])
+    window = np.flatnonzero((time_ms > last_ms + _QRS_TAIL_MS) & (time_ms < middle_ms + _LONGEST_INTERVAL_MS))
+    if len(window) < 5:
         return unknown
     step_ms, sample = _step_ms(time_ms), _sample(signals)
-    falls = _falls(sample, step_ms)
-    later = falls[time_ms > last_ms + _QRS_TAIL_MS] > _STRONG * falls.max(axis=0)
-    if later.any(axis=0).mean() > 0.5:  # another beat follows
-        next_ms = time_ms[window][0] + step_ms * np.quantile(later.argmax(axis=0)[later.any(axis=0)], 0.1)
-        window &= time_ms < next_ms - _QRS_TAIL_MS
-    height = np.median(abs(sample[window] - sample[0]), axis=1)
-    if window.sum() < 5 or height.argmax() * step_ms < 20 or height[-1] > 0.5 * height.max():
+    baseline = sample[np.searchsorted(time_ms, first_ms - _QRS_TAIL_MS)]
+    height = ndimage.gaussian_filter1d(np.median(abs(sample[window] - baseline), axis=1), _T_BLUR_MS / step_ms)
+    highest = np.maximum.accumulate(height)
+    over = (height < _T_OVER * highest) & (highest > 0.5 * np.quantile(height, 0.8))
+    end = over.argmax() + round(_T_TAIL_MS / step_ms)
+    if not over.any() or end > len(window):
         return unknown
+    window = window[:end]
 
     def times_ms(leads: np.ndarray) -> np.ndarray:
         return _peak_ms(time_ms[window], _slopes(leads, _T_BLUR_MS / step_ms)[window])

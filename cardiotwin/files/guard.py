@@ -1,6 +1,7 @@
 """What every reader shares: size limits, and turning a library's failure into one message."""
 
 import io
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -12,6 +13,7 @@ MAX_NODES = 10_000_000
 MAX_CELLS = 60_000_000
 MAX_FILE_BYTES = 4_000_000_000
 MAX_TABLE_BYTES = 200_000_000
+_ONE_PARSER = threading.RLock()  # the streams and warning filters that it swaps belong to the whole process
 
 
 def check_limit(source: object, count: int, limit: int, what: str) -> None:
@@ -31,7 +33,8 @@ def check_file(path: Path, max_bytes: int = MAX_FILE_BYTES) -> None:
 def parsing(path: Path, kind: str) -> Iterator[None]:
     """Runs a library's parser silently. On damaged files they raise nearly anything, and meshio exits."""
     try:
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        sink = io.StringIO()
+        with _ONE_PARSER, redirect_stdout(sink), redirect_stderr(sink), warnings.catch_warnings(action="ignore"):
             yield
     except InputError:
         raise

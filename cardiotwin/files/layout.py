@@ -1,7 +1,10 @@
 """From loose files to a patient folder. The files are told apart by content, and the copies get neutral names."""
 
+import filecmp
 import json
+import os
 import shutil
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import islice
@@ -52,14 +55,14 @@ def lay_out(paths: Sequence[Path], folder: Path) -> list[str]:
     mesh = _choose_mesh(
         folder, roles, settings_file.parent / settings.mesh if settings_file and settings.mesh else None
     )
-    recordings = recording_formats.choose_recordings(roles.recordings)[0]
+    recordings = _choose_recordings(roles.recordings)
     if not recordings:
         raise InputError(
             f"{folder}: none of the files ({listing(file.name for file in files)}) holds valid activation times or "
             "potentials. Add a recording, such as a table with the columns x,y,z,lat_ms."
         )
     names = {file: f"beat{number:0{len(str(len(recordings)))}}" for number, file in enumerate(recordings, 1)}
-    parts = _mesh_copies(mesh)
+    parts, common = _mesh_copies(mesh), os.path.commonpath([file.parent for file in recordings])
     notes = [f"{mesh.name} is the mesh: {next(iter(parts.values()))}"]
     with atomic_folder(folder, None) as fresh:
         (fresh / "recordings").mkdir()
@@ -69,7 +72,7 @@ def lay_out(paths: Sequence[Path], folder: Path) -> list[str]:
             parts = _recording_copies(file, name)
             _copy(parts, fresh / "recordings")
             used |= parts.keys()
-            notes.append(f"{file.name} is a recording: recordings/{parts[file]}")
+            notes.append(f"{file.relative_to(common)} is a recording: recordings/{parts[file]}")
         if pacing_file:
             _write_pacing(pacing_file, names, fresh / "pacing.csv")
             notes.append(f"{pacing_file.name} says where the beats were paced: pacing.csv")
@@ -151,6 +154,19 @@ def _choose_mesh(folder: Path, roles: _Roles, named: Path | None) -> Path:
     return _only(bare, "meshes") or max(roles.meshes, key=lambda file: file.stat().st_size)
 
 
+def _choose_recordings(files: Sequence[Path]) -> list[Path]:
+    """A map that is there twice, as the mesh and in recordings/, counts once. Folders may repeat a name."""
+    by_size: dict[int, list[Path]] = defaultdict(list)
+    by_folder: dict[Path, list[Path]] = defaultdict(list)
+    for file in sorted(files, key=lambda file: folded(file.parent.name) != "recordings"):
+        alike = by_size[file.stat().st_size]
+        is_map = file.suffix.lower() in (".mesh", ".mat", ".vtk", ".vtu", ".vtp")
+        if not (is_map and any(filecmp.cmp(file, other, shallow=False) for other in alike)):
+            alike.append(file)
+            by_folder[file.parent].append(file)
+    return [file for folder in sorted(by_folder) for file in recording_formats.choose_recordings(by_folder[folder])[0]]
+
+
 def _mesh_copies(mesh: Path) -> dict[Path, str]:
     parts = mesh_formats.mesh_files(mesh)
     for part in parts:
@@ -175,6 +191,8 @@ def _copy(names: dict[Path, str], folder: Path) -> None:
 
 def _write_pacing(source: Path, names: dict[Path, str], target: Path) -> None:
     table = read_table(source, PACING_COLUMNS)
+    if len({folded(file.stem) for file in names}) < len(names):
+        raise InputError(f"{source}: cannot tell apart recordings of one name in different folders. Rename them.")
     columns: dict[str, Sequence[object]] = {"recording": [names[file] for file in paced_files(table, list(names))]}
     for name, unit in table.units.items():
         if name != "recording":

@@ -131,14 +131,16 @@ def _reduce(
     time_ms, signals_mv = movie.time_ms, movie.signals_mv
     if signals_mv.shape != (len(time_ms), count):
         raise InputError(f"{path}: its frames do not have one value for each of its {count:,} points. Export it again.")
-    if len(time_ms) < 2 or not (np.diff(time_ms) > 0).all() or not 5 <= np.ptp(time_ms) < np.inf:
-        raise InputError(f"{path}: its times must increase and span at least 5 ms. Give them in ms, not seconds.")
     # Frames from before the stimulus may hold an earlier beat.
     start = int(np.clip((time_ms < stimulus_ms).sum() - 1, 0, len(time_ms) - 2))
-    if waveforms.rests_like_a_cell(signals_mv):
+    if len(time_ms) < 2 or not (np.diff(time_ms) > 0).all() or not 5 <= np.ptp(time_ms) < np.inf:
+        fault: str | None = "its times must increase and span at least 5 ms. Give them in ms, not seconds."
+    elif waveforms.rests_like_a_cell(signals_mv):
         return waveforms.reduce_waveforms(time_ms[start:], signals_mv[start:])
+    else:
+        fault = electrograms.fault(time_ms[start:], signals_mv[start:])
     unknown = np.full(count, np.nan)
-    if fault := electrograms.fault(time_ms[start:], signals_mv[start:]):
+    if fault:
         if stored_lat_ms is None:
             raise InputError(f"{path}: {fault}")
         return unknown, unknown, unknown

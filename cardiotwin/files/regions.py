@@ -9,10 +9,10 @@ from cardiotwin.errors import InputError
 from cardiotwin.files.cells import euler_characteristic, signed_measures
 from cardiotwin.files.guard import listing
 from cardiotwin.files.mesh import Mesh
+from cardiotwin.files.units import MAX_VENTRICLES_MM
 
 _TAG_NAME = re.compile(r"region|tag|physical|material|label|entity|:ref|^ids?$", re.IGNORECASE)
 _MAX_TAGS = 200  # more values than this number the cells, they do not group them
-_MAX_VENTRICLES_MM = 160.0  # across; dilated ventricles stay below it
 _MAX_HULL_SHARE = 0.8  # muscle around a cavity fills less of its convex hull than this
 
 
@@ -55,7 +55,7 @@ def check_only_ventricles(mesh: Mesh) -> tuple[str, ...]:
         values, index = np.unique(tags.astype(int), return_inverse=True)
         if len(values) == 1:
             continue
-        suspect = mesh.size_mm > _MAX_VENTRICLES_MM or (is_volume and len(values) > 2)
+        suspect = mesh.size_mm > MAX_VENTRICLES_MM or (is_volume and len(values) > 2)
         if suspect and not (is_volume and _is_plain_wall(mesh)):
             sizes = np.bincount(index, signed_measures(mesh.points_mm, mesh.cells))
             shares = (f"{tag} ({share:.0%})" for tag, share in zip(values, sizes / sizes.sum(), strict=True))

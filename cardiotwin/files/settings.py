@@ -1,6 +1,7 @@
 """patient.toml."""
 
 import math
+import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,9 +42,20 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
+def _as_toml(text: str) -> str:
+    """With a title above the keys commented out, and decimal commas as points. 1,000 could be either, and stays."""
+    lines = text.split("\n")
+    for number, line in enumerate(lines if "=" in text else ()):
+        if "=" in line or (not line.startswith("#") and re.search(rf"^\W*({'|'.join(_RULES)})\b|\[", line.lower())):
+            break
+        lines[number] = f"# {line}"
+    comma = r"(?im)^([ \t]*(?:wall_mm|sample_rate_hz)[ \t]*=[ \t]*\d+),(?!\d{3}\b)(?=\d)"
+    return re.sub(comma, r"\1.", "\n".join(lines))
+
+
 def read_settings(path: Path) -> Settings:
     try:
-        entries = tomllib.loads(read_text(path)) if path.stat().st_size else {}
+        entries = tomllib.loads(_as_toml(read_text(path))) if path.stat().st_size else {}
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f'{path}: is not valid TOML: {error}. Write lines such as unit = "mm" or wall_mm = 8.5, with straight '

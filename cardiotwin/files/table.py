@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ class Table:
     units: Mapping[str, str]
 
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
+        return InputError(f"{self.path}, line {self.lines[row]}: {' '.join(problem.split())}")
 
     def text(self, name: str) -> Sequence[str]:
         cells = self.columns.get(name, [""] * len(self.lines))
@@ -148,6 +149,9 @@ def read_table(path: Path, names: Sequence[str]) -> Table:
     with parsing(path, "a table"):
         reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
         numbered = [(header_line + reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    for (line, _), (_, row) in pairwise([(header_line, header), *numbered]):
+        if any("\n" in cell and cell.count(delimiter) >= len(header) - 1 for cell in row):
+            raise InputError(f'{path}, line {line + 1}: a quotation mark (") is not closed, and hides rows. Remove it.')
     rows = {line: row for line, row in numbered if any(row) and row != header and not _is_comment(row, header)}
     if not rows:
         raise InputError(f"{path}: has a header but no rows. Add a row for each point.")

@@ -7,6 +7,7 @@ from cardiotwin.errors import InputError
 MM_PER_UNIT = {"um": 0.001, "mm": 1.0, "cm": 10.0, "m": 1000.0}
 # The range for cm stops early, because a rat's heart in mm measures about 20.
 _HEART_SIZES = {"um": (40e3, 250e3), "mm": (40.0, 250.0), "cm": (5.0, 16.0), "m": (0.04, 0.25)}
+MAX_VENTRICLES_MM = 160.0  # across; dilated ventricles stay below it
 UNIT_REMEDY = (
     "Give the unit (um, mm, cm or m) as `unit` in patient.toml, or as --unit where the mesh is given directly."
 )

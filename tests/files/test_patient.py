@@ -8,19 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import loadmat, savemat
-from scipy.special import expit
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Recording, read_patient, write_patient
 from cardiotwin.files.waveforms import reduce_waveforms
 
 APEX = "recordings/apex.csv"
-
-
-def action_potentials(time_ms, lat_ms):
-    """Crossing -30 mV at `lat_ms`, and -70 mV 250 ms later."""
-    since_ms = time_ms[:, None] - lat_ms
-    return -80 + 100 * expit(since_ms / 4) * expit((250 - since_ms) / 10 - np.log(9))
 
 
 def replace_apex(folder, **arrays):
@@ -34,11 +27,11 @@ def test_patient_reads_back_the_same(tmp_path_factory, mesh, seed, mm_per_unit, 
     silent = np.r_[0, 1, rng.integers(2, size=28)].astype(float)
     lat_ms = np.where(silent, np.nan, rng.uniform(0, 150, 30))
     points_mm = rng.choice(mesh.points_mm, 30) + rng.normal(size=(30, 3))
-    written = Recording("RV é.1", points_mm[0], points_mm, lat_ms, timed, silent, lat_ms + 250)
+    written = Recording("RV é.1", points_mm[0], points_mm, lat_ms, timed, silent, lat_ms + 250, rng.random(30))
     write_patient(folder, replace(mesh, mm_per_unit=mm_per_unit), [written])
     (read,) = read_patient(folder).recordings
     assert (read.name, read.timed_from_stimulus) == (written.name, timed)
-    for name in ("site_mm", "points_mm", "lat_ms", "silent", "repolarization_ms"):
+    for name in ("site_mm", "points_mm", "lat_ms", "silent", "repolarization_ms", "bipolar_mv"):
         assert_allclose(getattr(read, name), getattr(written, name))
 
 
@@ -48,13 +41,15 @@ def test_untidy_folder_gives_the_same_patient(folder, recordings):
     for name in ("._heart.vtu", "Recordings/._apex.csv", "Recordings/.DS_Store", "Recordings/read me.txt"):
         (folder / name).write_bytes(b"\0\5")
     (folder / "pacing.csv").write_text("Recording;Node;Stimulus (ms)\nBASE.csv;10;\nApex;3;-20,5\n")
-    (folder / "Patient.toml").write_text("\ufeffSurface = \"Wall\"\r\nwall_mm = 9\r\nmesh = '.\\Heart.VTU'")
+    (folder / "Patient.toml").write_text(
+        "\ufeffStudy 7\r\n\r\nSurface = \"Wall\"\r\nwall_mm = 9,5\r\nmesh = '.\\Heart.VTU'"
+    )
     patient = read_patient(folder)
     apex, base = patient.recordings
     assert_allclose(apex.lat_ms, recordings[0].lat_ms + 20.5)
     assert_array_equal(apex.site_mm, recordings[0].site_mm)
     assert apex.timed_from_stimulus and not base.timed_from_stimulus and np.isnan(apex.silent).all()
-    assert (patient.surface, patient.wall_mm, len(patient.hashes)) == ("wall", 9, 5)
+    assert (patient.surface, patient.wall_mm, len(patient.hashes)) == ("wall", 9.5, 5)
     assert patient.hashes["pacing.csv"] == hashlib.sha256((folder / "pacing.csv").read_bytes()).hexdigest()
 
 
@@ -71,6 +66,7 @@ def test_scar_tags_missing_times_and_far_electrodes(folder):
     ("name", "text", "cause"),
     [
         (APEX, "node,lat_ms\n1,\n2,-10000\n", "apex.csv: has no valid activation time"),
+        (APEX, 'node,lat_ms,note\n1,5,"big\n2,9,\n3,12,\n', "line 2: a quotation mark"),
         (APEX, "node,time\n1,5\n", "apex.csv: has no column `lat_ms`"),
         (APEX, "node,lat_ms\n1,5\n2,-9999\n", "apex.csv.*not those of one beat"),
         (APEX, "node,lat_ms\n1,.01\n2,.02\n3,.05\n4,.08\n5,.1", "apex.csv.*in ms"),
@@ -87,6 +83,8 @@ def test_scar_tags_missing_times_and_far_electrodes(folder):
         ("pacing.csv", "recording,x,y,z\napex,0,0,0\nbase,0,0,-55\n", "recording 'base' is 50 mm"),
         ("patient.toml", "units = 'mm'", "`units` is unknown"),
         ("patient.toml", "unit = mm", "not valid TOML"),
+        ("patient.toml", "unit: cm\nwall_mm = 9", "not valid TOML"),
+        ("patient.toml", "sample_rate_hz = 2,000", "not valid TOML"),
         ("patient.toml", "unit = 'm'", "heart.vtu: in the unit given"),
         ("patient.toml", "regions = ['LV']", "list of cell tags"),
         ("patient.toml", "wall_mm = -1", "`wall_mm` is -1"),
@@ -106,10 +104,10 @@ def test_electrodes_in_cm_are_refused_though_they_fall_in_the_wall(folder, mesh,
         read_patient(folder)
 
 
-def test_coarse_noisy_waveforms_give_times_within_a_fraction_of_a_frame():
+def test_coarse_noisy_waveforms_give_times_within_a_fraction_of_a_frame(writers):
     rng, time_ms = np.random.default_rng(0), np.arange(0.0, 500, 10)
     true_ms = rng.uniform(20, 150, 500)
-    clean_mv = action_potentials(time_ms, true_ms)
+    clean_mv = writers.potentials(time_ms, true_ms)
     assert_allclose(reduce_waveforms(time_ms, clean_mv)[0], true_ms, atol=0.01)
     noisy_mv = np.rint(clean_mv + rng.normal(size=clean_mv.shape)).astype(np.int8)
     lat_ms, repolarization_ms, _ = reduce_waveforms(time_ms, noisy_mv)
@@ -118,16 +116,16 @@ def test_coarse_noisy_waveforms_give_times_within_a_fraction_of_a_frame():
 
 
 @pytest.mark.parametrize(("end_ms", "never"), [(400, 1), (70, np.nan)])
-def test_a_point_is_silent_only_once_the_wave_is_over(end_ms, never):
+def test_a_point_is_silent_only_once_the_wave_is_over(writers, end_ms, never):
     time_ms = np.arange(0.0, end_ms, 5)
-    lat_ms, _, silent = reduce_waveforms(time_ms, action_potentials(time_ms, np.array([20, 60, 9999, np.nan])))
+    lat_ms, _, silent = reduce_waveforms(time_ms, writers.potentials(time_ms, np.array([20, 60, 9999, np.nan])))
     assert_allclose(lat_ms, [20, 60, np.nan, np.nan], atol=0.01)
     assert_array_equal(silent, [0, 0, never, np.nan])
 
 
-def test_waveforms_at_the_nodes_are_timed_from_their_own_stimulus(folder, mesh):
+def test_waveforms_at_the_nodes_are_timed_from_their_own_stimulus(writers, folder, mesh):
     time_ms, true_ms = np.arange(0.0, 1000, 5), 20 + mesh.points_mm[:, 2]
-    two_beats_mv = np.maximum(action_potentials(time_ms, true_ms + 30), action_potentials(time_ms, true_ms + 600))
+    two_beats_mv = np.maximum(writers.potentials(time_ms, true_ms + 30), writers.potentials(time_ms, true_ms + 600))
     replace_apex(folder, potential_mv=two_beats_mv, time_ms=time_ms)
     (folder / "pacing.csv").write_text("recording,node,stimulus_ms\napex,0,600\nbase,1,0\n")
     apex = read_patient(folder).recordings[0]

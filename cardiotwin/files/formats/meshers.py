@@ -1,5 +1,6 @@
 """What mesh generators and modellers write: TetGen, Gmsh, Medit and OBJ."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,16 @@ from cardiotwin.files.annotations import label_meant_by
 from cardiotwin.files.cells import used_nodes
 from cardiotwin.files.folders import beside
 from cardiotwin.files.formats.grids import RawMesh, simplex_grid
-from cardiotwin.files.guard import MAX_CELLS, MAX_FILE_BYTES, MAX_NODES, check_file, check_limit, parsing, read_text
+from cardiotwin.files.guard import (
+    MAX_CELLS,
+    MAX_FILE_BYTES,
+    MAX_NODES,
+    check_file,
+    check_limit,
+    head,
+    parsing,
+    read_text,
+)
 
 
 def read_tetgen(path: Path) -> RawMesh:
@@ -39,6 +49,7 @@ def read_gmsh(path: Path) -> RawMesh:
     """Physical groups with names such as ENDO_LV become masks of their nodes."""
     import meshio
 
+    _check_declared_nodes(path, rb"\$Nodes\s+(?:\d+ )?(\d+)")
     mesh = meshio.gmsh.read(path)
     for name, (tag, dimension) in mesh.field_data.items():
         if label := label_meant_by(name):
@@ -52,7 +63,13 @@ def read_gmsh(path: Path) -> RawMesh:
 def read_medit(path: Path) -> RawMesh:
     import meshio
 
+    _check_declared_nodes(path, rb"\sVertices\s+(\d+)")
     return RawMesh(pv.from_meshio(meshio.medit.read(str(path))))
+
+
+def _check_declared_nodes(path: Path, pattern: bytes) -> None:
+    if found := re.search(pattern, head(path)):
+        check_limit(path, int(found[1]), MAX_NODES, "nodes")
 
 
 def read_obj(path: Path) -> RawMesh:

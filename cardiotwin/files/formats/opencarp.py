@@ -34,7 +34,6 @@ _IGB_HEADER_BYTES = 1024
 _IGB_TYPES = {"byte": "u1", "char": "i1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 _IGB_TYPES |= {"float": "f4", "double": "f8"}
 _SITE_SHARE = 0.25  # of the heart's size; a longer list of nodes is a surface or several sites
-_LAST_SHARE = 0.05  # of the activation sequence
 
 
 def is_point_list(path: Path) -> bool:
@@ -157,15 +156,21 @@ def _with_silent_nodes(path: Path, context: Context, lat_ms: np.ndarray, never: 
     arrays, notes = {"lat": lat_ms}, []
     live, never = np.isfinite(lat_ms) & (lat_ms != MISSING_CODE), never & context.mesh.modelled
     if live.any() and never.any():
-        border = np.unique(KDTree(points_mm[live]).query(points_mm[never][:: never.sum() // 5000 + 1])[1])
-        if np.median(lat_ms[live][border]) < np.quantile(lat_ms[live], 1 - _LAST_SHARE) - _LAST_SHARE * np.ptp(
-            lat_ms[live]
-        ):
+        if not _front_was_stopped(points_mm[live], lat_ms[live], points_mm[never]):
             arrays["scar"] = np.where(never, 1.0, np.where(live, 0.0, np.nan))
             notes.append(f"{path.stem}: took {never.sum()} nodes that never activated as scar.")
         else:
             notes.append(f"{path.stem}: the run seems to have ended before {never.sum()} nodes could activate.")
     return from_point_arrays(path, context, points_mm, nodes, arrays, notes=notes)
+
+
+def _front_was_stopped(live_mm: np.ndarray, lat_ms: np.ndarray, never_mm: np.ndarray) -> bool:
+    """Whether the nodes beside the silent ones activated within two steps from node to node of the very last."""
+    tree = KDTree(live_mm, balanced_tree=False)
+    border = np.unique(tree.query(never_mm[:: len(never_mm) // 5000 + 1])[1])
+    around = tree.query(live_mm[border], [*range(1, min(7, len(live_mm)) + 1)])[1]
+    step_ms = np.median(abs(lat_ms[around] - lat_ms[border, None]).max(axis=1))
+    return bool(np.median(lat_ms[border]) >= lat_ms.max() - 2 * step_ms)
 
 
 def label_lists(path: Path) -> dict[Path, str]:

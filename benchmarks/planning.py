@@ -25,7 +25,7 @@ from pde_sim import Solver, Stimulus
 
 PROTOCOLS = {name: STANDARD_PROTOCOLS[name] for name in ("sock", "catheter")}
 DENSE, CONFIRMING = Protocol(5, 1000, SURFACES, same_points=False), Protocol(2, 200, SURFACES, same_points=False)
-SAMPLED_NODES, CLOSE_MS = 5000, 5.0
+SAMPLED_NODES, CLOSE_MS = 15000, 5.0
 SECOND_SITES, DELAYS_MS = 21, (-30.0, 0.0, 30.0)
 ORIGINS, MAPPED_POINTS, NOISE_MS, GROSS_SHARE = 2, 15, 2.0, 0.1
 GIVEN_BEATS, RANDOM_CHOICES = 2, 3
@@ -55,7 +55,7 @@ class Subject:
 
     def simulate(self, beats):
         """(beat, node) for beats of (site, start) pairs. A beat that does not spread is NaN throughout."""
-        key = repr([self.seed, [[(np.round(site, 2).tolist(), float(ms)) for site, ms in beat] for beat in beats]])
+        key = repr([self.seed, len(self.nodes), [[(site.round(2).tolist(), ms) for site, ms in b] for b in beats]])
         path = self.cache and self.cache / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.npy"
         if path and path.exists():
             return np.load(path).astype(float)
@@ -205,9 +205,10 @@ def next_recording(subject, log, name):
     extended = replace(usual, sites_mm=np.vstack([usual.sites_mm[:known], tried.sites_mm[:1]]), lat_ms=lat_ms)
     recordings = record(subject.rng(0), replace(extended, duration_ms=lat_ms), replace(protocol, beats=known + 1))
     network = Network(twin.heart, None, adapts=True)
+    scored_mm, truth_ms = usual.points_mm[:2000], usual.lat_ms[known:, :2000]
 
     def error_ms(forecaster):
-        errors = Stimulator(forecaster, usual.points_mm).lat_ms(usual.sites_mm[known:]) - usual.lat_ms[known:]
+        errors = Stimulator(forecaster, scored_mm).lat_ms(usual.sites_mm[known:]) - truth_ms
         return np.nanmean(abs(errors - np.nanmedian(errors, 1, keepdims=True) * (not protocol.timed_from_stimulus)))
 
     *random_ms, suggested_ms = (error_ms(network.fit([*twin.recordings, new])) for new in recordings[GIVEN_BEATS:])

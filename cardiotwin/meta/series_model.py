@@ -72,8 +72,12 @@ class SeriesModel(nn.Module):
         log_likelihood: Callable[[Tensor], Tensor],
         weights: KlWeights,
         *structure: Any,
+        supervision: Callable[[Gaussian], Tensor] | None = None,
     ) -> Tensor:
-        """The negative ELBO. `log_likelihood` scores the queries' states (frame, series, ...)."""
+        """The negative ELBO. `log_likelihood` scores the queries' states (frame, series, ...).
+
+        `supervision` adds a loss on p(c | S), such as its distance from a simulation's true parameters.
+        """
         initial = self.initial_encoder(first_frames, *structure)
         initial_term = weights.initial * initial.divergence(initial.standard()).mean()
 
@@ -90,6 +94,8 @@ class SeriesModel(nn.Module):
         embedding = self.set_encoder(supports, *structure)
         prior = self.context_head(embedding)
         posterior = self.context_head(self.set_encoder.extended(embedding, len(supports), queries, *structure))
+        if supervision is not None:
+            initial_term = initial_term + supervision(prior)
         return initial_term + negative_elbo(
             likelihood(posterior.sample()), posterior, prior, weights.context, weights.bound
         )

@@ -8,8 +8,8 @@ from cardiotwin.files.guard import listing
 
 
 def folded(name: str) -> str:
-    """The same for names that differ only in case, or in how macOS stores accents."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """The same for names that differ only in case, in the kind of space, or in how macOS stores accents."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def is_litter(path: Path) -> bool:

@@ -16,7 +16,7 @@ from cardiotwin.errors import InputError
 from cardiotwin.files import mesh_formats, recording_formats
 from cardiotwin.files.atomic import atomic_folder, check_output_folder
 from cardiotwin.files.folders import folded, is_litter
-from cardiotwin.files.formats import carto, map3d, openep, plain, xdmf
+from cardiotwin.files.formats import carto, map3d, opencarp, openep, plain, xdmf
 from cardiotwin.files.formats.matlab import having, read_structs
 from cardiotwin.files.guard import check_file, check_limit, listing, parsing
 from cardiotwin.files.pacing import PACING_COLUMNS, paced_files
@@ -98,7 +98,7 @@ def _expanded(paths: Sequence[Path]) -> list[Path]:
 
 def _roles_of(path: Path) -> list[str]:
     kind = recording_formats.kind_of(path)
-    is_mesh, is_recording = kind in mesh_formats.READERS, kind in (".dat", ".igb")
+    is_mesh, is_recording = kind in mesh_formats.READERS, kind == ".igb"
     if kind == ".toml":
         return ["settings"]
     if kind in TABLE_SUFFIXES:
@@ -106,6 +106,8 @@ def _roles_of(path: Path) -> list[str]:
         return ["recordings"] if "lat" in columns else ["pacing"] if "recording" in columns else []
     if kind == carto.POINT_LIST:
         is_recording = _any_time(carto.measured_points(path)[1]["lat"])
+    elif kind == ".dat":
+        is_recording = opencarp.holds_times(path)
     elif kind == ".npz":
         is_recording = plain.holds_signals(path)
     elif kind == ".mat":

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -78,6 +79,8 @@ class Table:
 
     def flags(self, name: str) -> np.ndarray:
         """1, 0 or NaN."""
+        if name not in self.columns:
+            return self.numbers(name)
         values = self._parse(name, [_FLAG_WORDS.get(cell.lower(), cell) for cell in self.text(name)], MISSING_CODE)
         for row in np.flatnonzero((values != 0) & (values != 1) & ~np.isnan(values)).tolist():
             raise self.error(row, f"`{name}` is {values[row]:g}. Write 1, 0 or nothing.")
@@ -96,6 +99,19 @@ class Table:
         return scales[unit] if unit else default
 
     def _parse(self, name: str, cells: Sequence[str], missing_code: float) -> np.ndarray:
+        values = None
+        if self._decimal_mark == ".":
+            with suppress(ValueError):
+                values = np.array([cell or "nan" for cell in cells], float)
+        if values is None:
+            values = self._parse_each(name, cells)
+        for bad in np.flatnonzero(np.abs(values) > 1e30).tolist():
+            raise self.error(bad, f"`{name}` is '{cells[bad]}', not a number. Correct it, or remove the row.")
+        values[values == missing_code] = np.nan
+        return values
+
+    def _parse_each(self, name: str, cells: Sequence[str]) -> np.ndarray:
+        """Whatever way the numbers are written; infinite where a cell is none."""
         decimal = self._decimal_mark
         grouping = "," if decimal == "." else "."
         grouped = re.compile(rf"[-+]?[1-9]\d{{0,2}}([{grouping}]\d{{3}})+([{decimal}]\d*)?")
@@ -110,9 +126,6 @@ class Table:
                 values[row] = float(digits.replace(grouping, "").replace(decimal, "."))
             except ValueError:
                 values[row] = np.inf
-        for bad in np.flatnonzero(np.abs(values) > 1e30).tolist():
-            raise self.error(bad, f"`{name}` is '{cells[bad]}', not a number. Correct it, or remove the row.")
-        values[values == missing_code] = np.nan
         return values
 
     @cached_property
@@ -149,8 +162,8 @@ def read_table(path: Path, names: Sequence[str]) -> Table:
     with parsing(path, "a table"):
         reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
         numbered = [(header_line + reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    for (line, _), (_, row) in pairwise([(header_line, header), *numbered]):
-        if any("\n" in cell and cell.count(delimiter) >= len(header) - 1 for cell in row):
+    for (line, _), (end, row) in pairwise([(header_line, header), *numbered]):
+        if line + 1 < end and any("\n" in cell and cell.count(delimiter) >= len(header) - 1 for cell in row):
             raise InputError(f'{path}, line {line + 1}: a quotation mark (") is not closed, and hides rows. Remove it.')
     rows = {line: row for line, row in numbered if any(row) and row != header and not _is_comment(row, header)}
     if not rows:

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cardiotwin import load_twin
+from cardiotwin import load_twin, personalize
 from cardiotwin.cli import main
 from cardiotwin.export import export_opencarp
-from cardiotwin.files import Mesh, read_mesh
+from cardiotwin.files import Mesh, Patient, read_mesh
 from cardiotwin.simulation.twin import volume_of
 
 
@@ -45,6 +45,15 @@ def test_the_conductivities_give_the_twins_speeds_and_scar(stored, tmp_path):
     fibres = mesh.cell_data["fibres"]
     assert_allclose(np.linalg.norm(fibres, axis=1), 1, atol=1e-4)
     assert np.median(abs(np.sum(fibres * volume.point_data["fibres"][mesh.tets[:, 0]], axis=1))) > 0.9
+
+
+def test_a_patients_own_fibres_reach_the_twin_and_its_export(tmp_path, mesh, recordings):
+    around = np.cross([0, 0, 1], mesh.points_mm[mesh.tets].mean(axis=1) - 25.1)
+    around /= np.linalg.norm(around, axis=1, keepdims=True)
+    twin = personalize(Patient(replace(mesh, cell_data={"fibres": around}), tuple(recordings)), "distance")
+    assert abs(twin.tissue["fibres"][:, 2]).max() == 0
+    export_opencarp(twin, tmp_path)
+    assert np.mean(abs(np.sum(exported(tmp_path)[0].cell_data["fibres"] * around, axis=1))) > 0.98
 
 
 def test_unused_nodes_are_dropped_and_the_rest_traced(stored, tmp_path, mesh):

@@ -13,7 +13,17 @@ from scipy.io import loadmat, savemat
 from scipy.spatial import KDTree
 
 from cardiotwin.errors import InputError
-from cardiotwin.files import MM_PER_UNIT, Mesh, read_mesh, read_patient, read_sites, write_beats, write_mesh
+from cardiotwin.files import (
+    MM_PER_UNIT,
+    Mesh,
+    lay_out_patient,
+    read_mesh,
+    read_patient,
+    read_sites,
+    write_beats,
+    write_mesh,
+)
+from cardiotwin.files.annotations import node_labels
 from cardiotwin.files.cells import signed_measures
 from cardiotwin.files.formats import opencarp
 
@@ -120,7 +130,7 @@ def test_opencarp_bath_is_left_out(tmp_path, mesh):
 @pytest.mark.parametrize(
     ("lab", "name", "change", "cause"),
     [
-        ("opencarp-dat", "*.pts", lambda data: data[: len(data) // 2], r"pts: .*promises 338 nodes"),
+        ("opencarp-dat", "*.pts", lambda data: data[: data.index(b"\n", 999)], r"pts: .*promises 338 nodes"),
         ("opencarp-dat", "*.pts", lambda data: data.replace(b"-5000", b"nan", 1), "node 0 has a NaN"),
         ("opencarp-dat", "*.elem", lambda data: data[:-3], r"elem: .*wrong number of nodes"),
         ("opencarp-dat", "*.elem", lambda data: data.replace(b" 1 ", b" 338 ", 1), r"elem: .*338.*out of range"),
@@ -250,6 +260,18 @@ def test_workbooks_serve_for_pacing_and_sites_but_hold_one_table(copy_of, mesh):
     book.save(folder / "Pacing.XLSX")
     with pytest.raises(InputError, match="each hold a table"):
         read_patient(folder)
+
+
+def test_gmsh_groups_and_opencarp_lists_become_labels(tmp_path, labs, mesh):
+    names = ["$PhysicalNames", "2", '2 7 "ENDO_LV"', '3 7 "Jane Doe"', "$EndPhysicalNames"]
+    nodes = ["$Nodes", "4", "1 0 0 0", "2 60 0 0", "3 0 60 0", "4 0 0 60", "$EndNodes"]
+    elements = ["$Elements", "2", "1 2 2 7 1 2 3 4", "2 4 2 7 1 1 2 3 4", "$EndElements", ""]
+    (tmp_path / "a.msh").write_text("\n".join(["$MeshFormat", "2.2 0 8", "$EndMeshFormat", *names, *nodes, *elements]))
+    np.testing.assert_equal(node_labels(read_mesh(tmp_path / "a.msh")), {"lv_endo": [0, 1, 1, 1]})
+    loose = shutil.copytree(labs["opencarp-dat"], tmp_path / "loose")
+    (loose / "Jane Doe.epi.surf.vtx").write_text("2\nextra\n3\n5\n")
+    lay_out_patient([loose], tmp_path / "new")
+    assert_array_equal(np.flatnonzero(node_labels(read_patient(tmp_path / "new").mesh)["epi"]), [3, 5])
 
 
 def test_medit_is_told_from_carto_by_content(tmp_path, mesh):

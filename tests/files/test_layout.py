@@ -45,7 +45,8 @@ def test_one_map_is_both_mesh_and_recording(tmp_path, mesh, beat):
 
 def test_runs_in_folders_of_their_own_may_share_a_name(tmp_path, labs):
     runs = [labs[name] / "recordings/map.dat" for name in ("opencarp-dat", "opencarp-events")]
-    notes = lay_out_patient([labs["opencarp-dat"] / "Jane Doe.pts", *runs], tmp_path / "new")
+    (statistics := tmp_path / "par_stats.dat").write_text("TIME MIN MAX\n1 2 3\n")
+    notes = lay_out_patient([labs["opencarp-dat"] / "Jane Doe.pts", statistics, *runs], tmp_path / "new")
     assert len(read_patient(tmp_path / "new").recordings) == 2 and notes[2].startswith("opencarp-events")
 
 

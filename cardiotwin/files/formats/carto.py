@@ -133,7 +133,7 @@ def _read_map(path: Path) -> _Map:
     active = triangles[:, 6] >= 0
     check_geometry(path, vertices[:, :3], corners[active])
     active[active] = (vertices[corners[active], 6] != _INACTIVE).all(axis=1)
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     if (colours := _rows(sections, "VerticesColorsSection", vertex_count)) is not None:
         names = _attribute(start, "ColorsNames").lower().split()
         arrays = {name: colours[:, names.index(name)] for name in ("lat", "bipolar") if name in names}

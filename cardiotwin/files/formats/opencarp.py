@@ -1,5 +1,7 @@
 """openCARP: a mesh in .pts, .elem and .lon; node lists in .vtx; results in .dat and .igb."""
 
+import re
+from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
 
@@ -41,6 +43,11 @@ def is_point_list(path: Path) -> bool:
     return len(head(path).lstrip().partition(b"\n")[0].split()) == 1
 
 
+def holds_times(path: Path) -> bool:
+    """openCARP also gives the name .dat to its solvers' statistics, which have titles and many columns."""
+    return bool(re.match(rb"(\xef\xbb\xbf)?\s*(\d+[ \t]+)?[-+\d.enNa]+[ \t\r]*\n", head(path)))
+
+
 def mesh_files(path: Path) -> list[Path]:
     optional = [beside(path, ".lon"), *label_lists(path)]
     return [beside(path, ".pts"), beside(path, ".elem"), *filter(Path.exists, optional)]
@@ -48,20 +55,24 @@ def mesh_files(path: Path) -> list[Path]:
 
 def read_mesh(path: Path) -> RawMesh:
     point_file, element_file, fibre_file = (beside(path, suffix) for suffix in (".pts", ".elem", ".lon"))
-    count, values = _counted_numbers(point_file, MAX_NODES, "nodes")
-    _check_count(point_file, count, values.size // 3, "nodes", whole=values.size % 3 == 0)
-    points = values.reshape(-1, 3)
+    count, points = _first_count(point_file, MAX_NODES, "nodes"), _rows_after_count(point_file)
+    _check_count(point_file, count, len(points), "nodes", whole=points.shape[1] == 3)
     types, sizes, rows, tags = _read_elements(element_file)
     arrays = {"region": tags} | ({"fibres": _read_fibres(fibre_file, len(types))} if fibre_file.exists() else {})
-    check_geometry(element_file, points, rows[np.arange(rows.shape[1]) < sizes[:, None]])
-    for kind, corners in (pv.CellType.WEDGE, 3), (pv.CellType.HEXAHEDRON, 4):
+    check_geometry(element_file, points, rows)
+    for kind, face in (pv.CellType.WEDGE, 3), (pv.CellType.HEXAHEDRON, 4):
         if (chosen := types == kind).any():
-            rows[chosen, corners : 2 * corners] = _facing_corners(points, rows[chosen, : 2 * corners])
+            rows[chosen, face : 2 * face] = _facing_corners(points, rows[chosen, : 2 * face])
     muscle, notes = _outside_bath(tags, arrays.get("fibres"))
-    listed = (np.arange(-1, rows.shape[1]) < sizes[:, None]) & muscle[:, None]
-    grid = pv.UnstructuredGrid(np.column_stack([sizes, rows])[listed], types[muscle], points)
-    for name, values in arrays.items():
-        grid.cell_data[name] = values[muscle]
+    if notes:
+        types, sizes, rows = types[muscle], sizes[muscle], rows[muscle]
+        arrays = {name: values[muscle] for name, values in arrays.items()}
+    corners = rows.ravel() if sizes.min() == rows.shape[1] else rows[np.arange(rows.shape[1]) < sizes[:, None]]
+    grid = pv.UnstructuredGrid()
+    grid.points = points
+    cells = pv.CellArray.from_arrays(np.r_[0, sizes.cumsum()], corners, deep=True)
+    grid.SetCells(pv.convert_array(types, deep=True), cells)
+    grid.cell_data.update(arrays)
     for file, label in label_lists(path).items():
         grid.point_data[label] = used_nodes(read_node_list(file, len(points)), len(points))
     # The format prescribes µm, but real files break that rule, so any other size is judged as for every mesh.
@@ -135,10 +146,9 @@ def read_igb(path: Path, context: Context) -> Measurements:
         frames = frames.astype(np.float32) * scale + zero
     if frame_count == 1:
         return _from_first_activations(path, context, np.array(frames[0], float))
-    ms_per_unit, notes = MS_PER_UNIT.get(header.get("unites_t", "ms").lower(), 1.0), ()
+    ms_per_unit = MS_PER_UNIT.get(header.get("unites_t", "ms").lower(), 1.0)
     step_ms = ms_per_unit * (float(header.get("inc_t", 0)) or float(header.get("dim_t", 0)) / (frame_count - 1))
-    if not step_ms:
-        step_ms, notes = context.sample_step_ms(None, ".igb")
+    step_ms, notes = (step_ms, ()) if step_ms else context.sample_step_ms(None, ".igb")
     time_ms = ms_per_unit * float(header.get("org_t", 0)) + step_ms * np.arange(frame_count)
     return from_point_arrays(path, context, *places, {}, Movie(time_ms, frames), notes)
 
@@ -189,16 +199,17 @@ def _write_rows(path: Path, header: str, row_format: str, rows: np.ndarray) -> N
             file.write((row_format + "\n") * len(chunk) % tuple(chunk.ravel().tolist()))
 
 
-def _counted_numbers(path: Path, limit: int, what: str, kind: type = float) -> tuple[int, np.ndarray]:
-    """The count on the first line, and all the numbers after it."""
+def _first_count(path: Path, limit: int, what: str) -> int:
     check_file(path)
-    with parsing(path, "an openCARP file"), path.open("rb") as file:
-        count = int(file.readline(100).decode("utf-8-sig").partition("#")[0])
-        check_limit(path, count, limit, what)
-        text = file.read()
-        for number, code in enumerate(_ELEMENTS if kind is np.int64 else (), _FIRST_CODE):
-            text = text.replace(code, b"%d" % number)
-        return count, np.fromstring(text, kind, sep=" ") if text.strip() else np.empty(0, kind)
+    with parsing(path, "an openCARP file"):
+        count = int(head(path).partition(b"\n")[0].decode("utf-8-sig").partition("#")[0])
+    check_limit(path, count, limit, what)
+    return count
+
+
+def _rows_after_count(path: Path) -> np.ndarray:
+    with parsing(path, "an openCARP file"):
+        return np.loadtxt(path, skiprows=1, ndmin=2, encoding="latin-1")
 
 
 def _check_count(path: Path, promised: int, held: int, what: str, whole: bool = True) -> None:
@@ -218,8 +229,21 @@ def _check_nodes(path: Path, nodes: np.ndarray, node_count: int) -> None:
 
 
 def _read_elements(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each element's VTK type, number of nodes, nodes (padded to one width) and tag."""
-    count, values = _counted_numbers(path, MAX_CELLS, "cells", np.int64)
+    """Each element's VTK type, number of nodes, nodes (the last repeated to one width) and tag."""
+    count = _first_count(path, MAX_CELLS, "cells")
+    with suppress(ValueError, LookupError):  # most files have tagged elements of one type, which read far quicker
+        kind, size = _ELEMENTS[code := head(path).split()[1]]
+        layout = [("code", "S3"), ("nodes", np.int64, size), ("tag", np.int64)]
+        table = np.loadtxt(path, layout, skiprows=1, ndmin=1, encoding="latin-1")
+        if len(table) == count and (table["code"] == code).all():
+            return np.full(count, kind, np.uint8), np.full(count, size), table["nodes"].copy(), table["tag"].copy()
+    text = path.read_bytes().partition(b"\n")[2]
+    for number, code in enumerate(_ELEMENTS, _FIRST_CODE):
+        if code[1:] in text:  # finding one letter is far quicker than finding two
+            text = text.replace(code, b"%d" % number)
+    with parsing(path, "an openCARP file"):
+        values = np.fromstring(text, np.int64, sep=" ")
+    del text
     starts = np.flatnonzero((values >= _FIRST_CODE) & (values < _FIRST_CODE + len(_ELEMENTS)))
     _check_count(path, count, len(starts), "cells", whole=0 in starts[:1])
     types, sizes = np.array(list(_ELEMENTS.values()), np.uint8)[values[starts] - _FIRST_CODE].T.astype(np.int64)
@@ -230,12 +254,12 @@ def _read_elements(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.n
         raise InputError(
             f"{path}: is truncated or damaged: cell {wrong.argmax()} has the wrong number of nodes. Export it again."
         )
-    rows = values.take(starts[:, None] + 1 + np.arange(sizes.max()), mode="clip")
+    rows = np.column_stack([values[starts + np.minimum(corner, sizes)] for corner in range(1, sizes.max() + 1)])
     return types.astype(np.uint8), sizes, rows, np.where(spare, values[starts + sizes + spare], 0)
 
 
 def _read_fibres(path: Path, element_count: int) -> np.ndarray:
-    vectors, values = _counted_numbers(path, MAX_CELLS, "vectors per element")
+    vectors, values = _first_count(path, MAX_CELLS, "vectors per element"), _rows_after_count(path)
     if vectors not in (1, 2) or values.size != 3 * vectors * element_count:
         raise InputError(
             f"{path}: holds {values.size // 3:,} vectors after the header {vectors}, but the mesh has "

@@ -14,7 +14,7 @@ import numpy as np
 from cardiotwin.errors import InputError
 from cardiotwin.files.formats.grids import RawMesh
 from cardiotwin.files.formats.vtk import read_in_child
-from cardiotwin.files.guard import MAX_FILE_BYTES, MAX_TABLE_BYTES, check_file, check_limit, parsing
+from cardiotwin.files.guard import MAX_FILE_BYTES, check_file, check_limit, parsing
 from cardiotwin.files.measurements import Context, Measurements
 from cardiotwin.files.point_arrays import Movie, from_point_arrays, named_arrays, own_points, signal_name
 
@@ -70,7 +70,7 @@ def copy_renamed(path: Path, target: Path, names: dict[Path, str]) -> None:
 
 
 def _parse(path: Path) -> Element:
-    check_file(path, MAX_TABLE_BYTES)
+    check_file(path)
     with parsing(path, "an XDMF file"):
         return ElementTree.parse(path).getroot()
 

@@ -1,8 +1,8 @@
 """The viewer's speed in Chromium: from a click to the new map, and while the heart turns.
 
-python benchmarks/viewer.py [PATIENT] [--subdivide N]
+python benchmarks/viewer.py [PATIENT] [--edge-mm MM]
 
-`--subdivide` quarters each triangle of the mesh's surface N times, for a large mesh.
+`--edge-mm` refines the mesh's surface until no edge is longer, for a large mesh.
 """
 
 import argparse
@@ -30,7 +30,8 @@ FLAGS = ["--disable-background-networking", "--disable-component-update", "--ena
 TIME_NEXT_CLICK = """() => {
   const stage = document.querySelector(".stage"), canvas = stage.querySelector("canvas");
   const changed = (node, what) => new Promise((done) => new MutationObserver(done).observe(node, what));
-  window.answer = new Promise((done) => canvas.addEventListener("pointerup", done, { once: true })).then(async (click) => {
+  const released = new Promise((done) => canvas.addEventListener("pointerup", done, { once: true }));
+  window.answer = released.then(async (click) => {
     await changed(stage.querySelector(".panels"), { childList: true });
     await changed(stage, { attributeFilter: ["data-frames"] });
     const gl = canvas.getContext("webgl2");
@@ -83,11 +84,11 @@ def measure(url, server):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patient", nargs="?", default=Path(__file__).parents[1] / "meshes/example/patient")
-    parser.add_argument("--subdivide", type=int, default=0)
+    parser.add_argument("--edge-mm", type=float)
     options = parser.parse_args()
     patient = cardiotwin.read_patient(options.patient)
-    if options.subdivide:
-        finer = as_polydata(patient.mesh).subdivide(options.subdivide)
+    if options.edge_mm:
+        finer = as_polydata(patient.mesh).subdivide_adaptive(max_edge_len=options.edge_mm)
         patient = replace(patient, mesh=as_mesh(finer))
     twin = cardiotwin.personalize(patient)
     print(f"{len(twin.mesh.points_mm):,} nodes, {len(twin.mesh.triangles):,} triangles")

@@ -73,16 +73,14 @@ class BeatMaps:
         maps = [_map(ACTIVATION, "ms", beat.lat_ms, times, 0, f"isochrones every {times.band:g} ms", "not activated")]
         if beat.lat_low_ms is not None and beat.lat_high_ms is not None:
             half_ms = (beat.lat_high_ms - beat.lat_low_ms) / 2
-            scale = Scale.over(half_ms[:MUSCLE_POINTS], "magma_r", 5, low=0)
+            scale = Scale.over(half_ms[:MUSCLE_POINTS], "plasma_r", 5, low=0)
             maps.append(_map(UNCERTAINTY, "ms", half_ms, scale, 1, "± of the 90% interval", "not activated"))
         speed = np.where(probe.speed_m_s > 0, probe.speed_m_s, np.nan)
         duration_ms = np.where(probe.silent, np.nan, probe.duration_ms.clip(*DURATIONS_MS))
         shortest_ms, longest_ms = limits(duration_ms[:MUSCLE_POINTS], 10)
         assumed = twin.recordings and not any(np.isfinite(r.repolarization_ms).any() for r in twin.recordings)
         maps += [
-            _map(
-                SCAR, "%", 100 * probe.scar_probability, Scale.fixed(0, 100, "cividis"), 0, "of being unexcitable", ""
-            ),
+            _map(SCAR, "%", 100 * probe.scar_probability, Scale.fixed(0, 100, "OrRd"), 0, "of being unexcitable", ""),
             _map(
                 VELOCITY,
                 "m/s",
@@ -110,12 +108,13 @@ class BeatMaps:
         """With what only the map on show needs."""
         if name != VELOCITY:
             return self.by_name[name]
-        zones = crowding(self.reading.surface, self.by_name[ACTIVATION].values, self.figures_ms.get(TOTAL, np.inf))
+        lat_ms, radius_mm = self.by_name[ACTIVATION].values, self.reading.twin.forecaster.wall.grid.radius_mm
+        zones = crowding(self.reading.surface, lat_ms, self.figures_ms.get(TOTAL, np.inf), radius_mm)
         return replace(self.by_name[name], zones=zones)
 
     @cached_property
     def figures_ms(self) -> dict[str, float]:
-        """Total activation time and dyssynchrony, as `cardiotwin.planning` has them. None if all is scar."""
+        """Total activation time and dyssynchrony, as `cardiotwin.planning` has them. Empty if all is scar."""
         measures, lat_ms = self.reading.measures, self._beat.lat_ms[:MUSCLE_POINTS][self.reading.living]
         return {name: float(measures.value_ms(name, lat_ms)) for name in measures.names} if len(lat_ms) else {}
 

@@ -11,7 +11,7 @@ RESEARCH_USE = "For research only. This is not a medical device, and its interva
 
 
 def render_report(twin: Twin, sites: Sites | None = None, style: Style | None = None) -> str:
-    """`sites` are those of the one beat that the maps show; by default, the first recording's."""
+    """`sites` are those of the one beat that the maps show; by default, one recording's."""
     pictures, study = Pictures(twin, sites, style), twin.study
     beat = pictures.beat
     figures = [

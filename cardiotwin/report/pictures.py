@@ -8,22 +8,20 @@ from matplotlib.colors import ListedColormap
 from cardiotwin.files import Sites
 from cardiotwin.report.maps import SCAR, BeatMaps, Map, Reading, Style
 from cardiotwin.report.raster import View
-from cardiotwin.report.surface import drawn_surface, standard_views
+from cardiotwin.report.surface import drawn_surface, normals, standard_views
 from cardiotwin.twin.twin import Twin
-
-TRIANGLE_BUDGET = 125_000  # about one to a pixel
 
 
 class Pictures:
-    """Without `sites`, the beat is paced from the first recording's site."""
+    """Without `sites`, the beat is paced from the site of one of the recordings."""
 
     def __init__(self, twin: Twin, sites: Sites | None = None, style: Style | None = None) -> None:
-        surface = drawn_surface(twin.mesh, twin.forecaster.wall.grid.radius_mm, TRIANGLE_BUDGET)
+        surface = drawn_surface(twin.mesh, twin.forecaster.wall.grid.radius_mm)
         sites = sites or Sites(twin.study.sites_mm[:1], np.zeros(1, int), np.zeros(1), ("beat",))
         self.beat = BeatMaps(Reading(twin, surface), sites, style or Style())
         self.maps = [self.beat.drawn(name) for name in self.beat.by_name]
         views = [*standard_views(twin.study.view_axes, twin.study.coordinates.chambers).items()]
-        self._views = {name: View(surface, axes) for name, axes in (*views[:2], views[-1])}
+        self._views = {name: View(surface, axes, normals(surface)) for name, axes in (views[0], views[2], views[-1])}
 
     def of(self, drawn: Map) -> dict[str, np.ndarray]:
         """Pixels by the name of the view."""

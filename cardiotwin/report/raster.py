@@ -20,7 +20,8 @@ MARKER_PX = 7
 class View:
     """An orthographic view, in which any values on the nodes can be drawn. `axes` are right, into the page, and up."""
 
-    def __init__(self, mesh: Mesh, axes: np.ndarray) -> None:
+    def __init__(self, mesh: Mesh, axes: np.ndarray, normals: np.ndarray | None = None) -> None:
+        """With the nodes' `normals`, the shading is smooth."""
         modelled = mesh.points_mm[mesh.modelled] @ axes.T
         self._axes, self._middle = axes, (modelled.min(axis=0) + modelled.max(axis=0)) / 2
         self._px_per_mm = 0.96 * SIZE_PX / np.ptp(modelled, axis=0).max()
@@ -28,8 +29,13 @@ class View:
         triangle, weights, self._depth = _rasterise(projected, mesh.triangles.astype(np.int64), SIZE_PX)
         self._covered = triangle >= 0
         self._nodes, self._weights = mesh.triangles[triangle[self._covered]], weights[self._covered]
-        a, b, c = projected[self._nodes.T]
-        self._light = 0.5 + 0.5 * abs(unit(np.cross(b - a, c - a)) @ unit(np.array([0.25, 0.3, 1.0])))
+        light = unit(np.array([0.25, 1.0, -0.3])) @ axes
+        if normals is None:
+            a, b, c = mesh.points_mm[self._nodes.T]
+            facing = unit(np.cross(b - a, c - a)) @ light
+        else:
+            facing = self._sample(normals @ light)
+        self._light = 0.5 + 0.5 * abs(facing)
 
     def image(self, values: np.ndarray, colours: Colormap, limits: tuple[float, float], marks_mm: np.ndarray) -> str:
         """A PNG as a data URL, with a ring on each mark that is in sight."""

@@ -8,13 +8,14 @@ import pyvista as pv
 from cardiotwin.anatomy.coordinates import unit
 from cardiotwin.files import Mesh
 
+TRIANGLE_BUDGET = 20_000  # turns smoothly even without a graphics card
 LONGEST_EDGE_PER_RADIUS = 0.11  # 4.5 mm in an adult, about the spacing of the twin's own nodes
 MERGED_PER_RADIUS = 0.025  # 1 mm, which no wall is thinner than
 MERGED_FROM_TRIANGLES = 150_000
 STEP_COSINE, STEPPED_SHARE = 0.1, 0.15  # a surface is a staircase when that share of its edges are right angles
 
 
-def drawn_surface(mesh: Mesh, radius_mm: float, triangle_budget: int) -> Mesh:
+def drawn_surface(mesh: Mesh, radius_mm: float, triangle_budget: int = TRIANGLE_BUDGET) -> Mesh:
     """The mesh's boundary, with about as many triangles as the budget at most, and none too large to show a map."""
     triangles = mesh.triangles
     if len(triangles) > MERGED_FROM_TRIANGLES:  # several times quicker than decimating them all
@@ -53,8 +54,8 @@ def normals(surface: Mesh) -> np.ndarray:
 def standard_views(view_axes: np.ndarray, chambers: int) -> dict[str, np.ndarray]:
     """Each view's right, into the page, and up. One ventricle alone does not show which of its walls is which."""
     left, back, up = view_axes
-    sides = ("Anterior", "Inferior", "LV side", "RV side") if chambers == 2 else ("0°", "180°", "90°", "270°")
-    frames = [(left, back, up), (-left, -back, up), (back, -left, up), (-back, left, up)]
+    sides = ("Anterior", "LV side", "Inferior", "RV side") if chambers == 2 else ("0°", "90°", "180°", "270°")
+    frames = [(left, back, up), (back, -left, up), (-left, -back, up), (-back, left, up)]
     frames += [(left, up, -back), (left, -up, back)]
     return {name: np.array(frame) for name, frame in zip((*sides, "Apex", "Base"), frames, strict=True)}
 

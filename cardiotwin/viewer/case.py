@@ -15,7 +15,6 @@ from cardiotwin.report.surface import drawn_surface, standard_views
 from cardiotwin.twin.twin import Twin
 from cardiotwin.viewer.job import Job
 
-TRIANGLE_BUDGET = 20_000  # turns smoothly even without a graphics card
 RESULTS_KEPT = 6
 
 Point = tuple[float, ...]  # in mm
@@ -66,7 +65,7 @@ class Case:
 
     @cached_property
     def surface(self) -> Mesh:
-        return drawn_surface(self.mesh, self.heart.wall.grid.radius_mm, TRIANGLE_BUDGET)
+        return drawn_surface(self.mesh, self.heart.wall.grid.radius_mm)
 
     @cached_property
     def views(self) -> dict[str, np.ndarray]:
@@ -78,10 +77,10 @@ def current_case() -> Case | None:
 
 
 def replace_case(case: Case | None) -> None:
-    """Forgets the earlier patient, with every result and choice made for it."""
+    """Forgets the earlier patient, with every result made for it."""
     if (earlier := current_case()) and earlier.pvh:
         earlier.pvh.cancel()
-    for key in st.session_state.keys() - {"source", "path"}:  # the next patient is likely to lie beside this one
+    for key in st.session_state.keys() - {"source", "path"}:  # the next patient may lie beside this one
         del st.session_state[key]
     st.session_state.case = case
 

@@ -31,7 +31,7 @@ def worth_the_wait(case: Case) -> bool:
     if not is_simulated(case.twin):
         return True
     widgets.notice("This twin runs the solver for every site, so planning takes minutes. A meta twin takes seconds.")
-    return st.toggle("Plan all the same", **controls.kept("slow plans"))
+    return st.toggle("Plan all the same", **controls.kept(f"slow plans {case.token}"))
 
 
 def choose_surface(case: Case) -> str | None:

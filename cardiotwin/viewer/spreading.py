@@ -7,8 +7,8 @@ from cardiotwin.files import Mesh
 from cardiotwin.report.surface import normals
 
 NEIGHBOURS = 10
-FACING_MM = 10.0  # what a turn of the surface by one radian counts for, which keeps a value on its side of the wall
-LONGEST_REACH_MM = 15.0
+FACING_MM = 14.0  # what a turn of the surface by one radian counts for, which keeps a value on its side of the wall
+LONGEST_REACH_MM = 22.0
 
 
 def over_surface(whole: Mesh, shown: Mesh, points_mm: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -26,7 +26,8 @@ def through_wall(shown: Mesh, points_mm: np.ndarray, values: np.ndarray) -> np.n
 
 def _blend(sources: np.ndarray, targets: np.ndarray, values: np.ndarray, reach_mm: float) -> np.ndarray:
     gaps_mm, near = KDTree(sources).query(targets, np.arange(min(NEIGHBOURS, len(sources))) + 1)
-    closeness = np.exp(-4.5 * (gaps_mm / (gaps_mm[:, -1:] + 1e-6)) ** 2)  # fades out by the last neighbour
+    faded_mm = gaps_mm[:, -1:].clip(1e-6, 1.3 * reach_mm)  # by the last neighbour, or soon after the reach
+    closeness = np.exp(-4.5 * (gaps_mm / faded_mm) ** 2)
     weights = closeness * np.isfinite(values[near])
     known = (weights.sum(axis=1) > closeness.sum(axis=1) / 2) & (gaps_mm[:, 0] < reach_mm)
     return (weights * np.nan_to_num(values[near])).sum(axis=1) / np.where(known, weights.sum(axis=1), np.nan)

@@ -7,6 +7,7 @@ from zlib import crc32
 
 import numpy as np
 import streamlit as st
+from scipy.spatial import KDTree
 
 from cardiotwin.files import Mesh
 from cardiotwin.report import charts
@@ -55,6 +56,16 @@ class Scene:
     surface: Mesh
     facing: str
 
+    def cuts_away(self, points_mm: np.ndarray) -> np.ndarray:
+        """Per point, whether it lies on a part that is not shown."""
+        if self.surface is self.case.surface or not len(points_mm):
+            return np.zeros(len(points_mm), bool)
+        shown_mm, whole_mm = (
+            KDTree(surface.points_mm, balanced_tree=False).query(points_mm)[0]
+            for surface in (self.surface, self.case.surface)
+        )
+        return shown_mm > whole_mm + self.case.heart.wall.grid.spacing_mm
+
 
 @dataclass(frozen=True)
 class Click:
@@ -91,7 +102,7 @@ def show(
         "radius": 0.56 * np.ptp(whole_mm @ axes.T, axis=0).max(),
         "views": [*views.values()],
         "facing": views[scene.facing] | {"id": f"{case.token} {scene.facing}"},
-        "panels": [_panel(panel) for panel in panels],
+        "panels": [_panel(scene, panel) for panel in panels],
         "readouts": [
             {"name": each.name, "unit": each.unit, "digits": each.digits, "values": _packed(each.values)}
             for each in ([panel.map for panel in panels] if readouts is None else readouts)
@@ -103,9 +114,11 @@ def show(
     st.components.v2.component("stage", js=LOADER, isolate_styles=False)(key=KEY, data=data, on_click_change=clicked)
 
 
-def _panel(panel: Panel) -> dict[str, object]:
+def _panel(scene: Scene, panel: Panel) -> dict[str, object]:
     drawn, dots = panel.map, panel.dots
     rows = np.sort(np.random.default_rng(0).permutation(len(dots.values))[:MAX_DOTS])
+    rows = rows[~scene.cuts_away(dots.points_mm[rows])]
+    gone = scene.cuts_away(np.reshape([pin.point_mm for pin in panel.pins], (-1, 3)))
     return {
         "title": drawn.name,
         "subtitle": drawn.note,
@@ -119,7 +132,10 @@ def _panel(panel: Panel) -> dict[str, object]:
             "values": _packed(dots.values[rows]),
             "labels": [dots.label(row) for row in rows],
         },
-        "pins": [{"point": [*map(float, pin.point_mm)], "label": pin.label, "kind": pin.kind} for pin in panel.pins],
+        "pins": [
+            {"point": [*map(float, pin.point_mm)], "label": pin.label, "kind": pin.kind + " gone" * int(is_gone)}
+            for pin, is_gone in zip(panel.pins, gone, strict=True)
+        ],
     }
 
 

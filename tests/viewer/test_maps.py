@@ -73,9 +73,9 @@ def test_a_deceleration_zone_is_where_three_eighths_of_a_beat_pass_within_a_cent
     sheet = as_mesh(pv.Plane(i_size=100, j_size=30, i_resolution=100, j_resolution=30))
     x_mm = sheet.points_mm[:, 0]
     lat_ms = x_mm + 60.0 * (x_mm > 0)  # 20 ms across any such disc, and 60 more across a line of block
-    assert np.array_equal(crowding(sheet, lat_ms, 160) > 0, (x_mm > -9.5) & (x_mm < 10.5))
-    assert (crowding(sheet, lat_ms, 220) < 0).all()
-    assert (crowding(sheet, np.where(abs(x_mm) < 2, np.nan, lat_ms), 160) < 0).all()
+    assert np.array_equal(crowding(sheet, lat_ms, 160, 40) > 0, (x_mm > -9.5) & (x_mm < 10.5))
+    assert (crowding(sheet, lat_ms, 220, 40) < 0).all()
+    assert (crowding(sheet, np.where(abs(x_mm) < 2, np.nan, lat_ms), 160, 40) < 0).all()
 
 
 def test_an_electrode_colours_only_its_own_side_of_a_thin_wall():

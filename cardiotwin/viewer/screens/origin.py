@@ -62,22 +62,22 @@ def show(case: Case) -> None:
 
 
 def _choose_beat(case: Case) -> None:
-    state = st.session_state
+    state, trial = st.session_state, f"trial {case.token}"
     widgets.heading("An unpaced beat")
     if upload := st.file_uploader("A table of x, y, z, lat_ms", key=uploads.box_key("beat")):
         with opening.stored([upload]) as (_, (path,)):
             beat = MappedBeat(upload.name, *read_beat(path, case.twin))
         _origin(case.twin, beat)  # points that it refuses must not replace the beat on show
-        state["mapped beat"], state.trial = beat, None
-        uploads.discard([upload])
+        state["mapped beat"], state[trial] = beat, None
+        uploads.discard()
         st.rerun()
     recordings = {recording.name: recording for recording in case.recordings}
 
     def try_recording() -> None:
-        state["mapped beat"] = _thinned(recordings[state.trial]) if state.trial else None
+        state["mapped beat"] = _thinned(recordings[state[trial]]) if state[trial] else None
 
     label = f"Or try {TRIAL_POINTS} points of a recording"
-    st.selectbox(label, recordings, None, on_change=try_recording, **controls.kept("trial"))
+    st.selectbox(label, recordings, None, on_change=try_recording, **controls.kept(trial))
 
 
 def _thinned(recording: Recording) -> MappedBeat:

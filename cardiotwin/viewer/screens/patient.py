@@ -66,8 +66,8 @@ def _choose_source() -> None:
         _open("Simulating a patient. The first time takes longest.", opening.open_example)
     widgets.heading("Open a patient or a twin")
     sources = {"Files": _upload_files, "Folder": _upload_folder, "By path": _browse}
-    choice = st.segmented_control("Source", sources, default="Files", width="stretch", key="source", **controls.ONE_OF)
-    sources[choice]()
+    options = controls.ONE_OF | controls.kept("source")
+    sources[st.segmented_control("Source", sources, default="Files", width="stretch", **options)]()
 
 
 def _upload_files() -> None:
@@ -92,9 +92,7 @@ def _open_uploads(files: list) -> None:
             if not all(tag.isdecimal() for tag in tags):
                 raise InputError(f"regions: '{regions}' is not a list of tags. Give whole numbers, such as 30, 31.")
             settings["regions"] = str([*map(int, tags)])
-        case = opening.open_uploads(files, settings)
-        uploads.discard(files)
-        return case
+        return opening.open_uploads(files, settings)
 
     if st.button("Read the files", width="stretch", disabled=not files, type="primary" if files else "secondary"):
         _open("Reading", read)
@@ -123,6 +121,7 @@ def _open(doing: str, read: Callable[[], Case]) -> None:
     with widgets.plain_errors():
         with st.spinner(doing, show_time=True):
             replace_case(read())
+        uploads.discard()
         controls.go_to("Pace")
         st.rerun()
 

@@ -3,7 +3,7 @@ import { DataTexture, DoubleSide, ShaderMaterial } from "./vendor/three.js";
 
 const COLOUR = `
   uniform sampler2D palette;
-  uniform float low, high;
+  uniform float low, high, ratio;
   const vec3 NO_VALUE = vec3(0.52, 0.54, 0.57);
   vec3 colourOf(float value) { return texture2D(palette, vec2((value - low) / (high - low), 0.5)).rgb; }`;
 
@@ -36,7 +36,7 @@ const WALL = {
         float since = now - value, excited = step(0.0, since) * smoothstep(0.0, 25.0, fields.w / known - now);
         colour = mix(vec3(0.24, 0.32, 0.47), mix(vec3(1.0), colour, smoothstep(2.0, 9.0, since)), excited);
       }
-      if (fields.z > 0.0 && mod(gl_FragCoord.x + gl_FragCoord.y, 8.0) < 3.0) colour = vec3(1.0);
+      if (fields.z > 0.0 && mod((gl_FragCoord.x + gl_FragCoord.y) / ratio, 8.0) < 3.0) colour = vec3(1.0);
       if (inside < 0.5) colour = NO_VALUE;
       float light = abs(dot(normalize(facing), normalize(vec3(-0.25, 0.35, 1.0))));
       gl_FragColor = vec4(colour * (0.42 + 0.58 * light) + 0.1 * pow(light, 40.0), 1.0);
@@ -54,7 +54,7 @@ const DOTS = {
       vec4 seen = modelViewMatrix * vec4(position, 1.0);
       seen.z += 2.5;  // mm towards the eye, or the wall would hide half of each dot
       gl_Position = projectionMatrix * seen;
-      gl_PointSize = size;
+      gl_PointSize = size * ratio;
     }`,
   fragmentShader: `
     varying vec3 colour, rim;
@@ -67,7 +67,7 @@ const DOTS = {
 
 /** The two materials of one heart, which share its scale. */
 export function makeMaterials() {
-  const names = ["palette", "low", "high", "band", "now", "size"];
+  const names = ["palette", "low", "high", "band", "now", "size", "ratio"];
   const uniforms = Object.fromEntries(names.map((name) => [name, { value: null }]));
   const wall = new ShaderMaterial({ ...WALL, uniforms, side: DoubleSide });
   return { uniforms, wall, dots: new ShaderMaterial({ ...DOTS, uniforms }) };

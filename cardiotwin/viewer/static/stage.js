@@ -13,12 +13,13 @@ const ARROWS = { ArrowLeft: [-20, 0], ArrowRight: [20, 0], ArrowUp: [0, -20], Ar
 let stage;
 
 export default function show({ data, parentElement, setTriggerValue }) {
-  if (!stage && !element("canvas", {}).getContext("webgl2")) {
+  const graphics = stage ? null : graphicsName();
+  if (!stage && !graphics) {
     const text = "This browser has no WebGL 2, so it cannot draw the heart. Turn on its graphics acceleration. ";
     parentElement.replaceChildren(element("p", { className: "notice warning" }, text, "Export has the maps too."));
     return;
   }
-  stage ??= new Stage();
+  stage ??= new Stage(/swiftshader|llvmpipe|basic render/i.test(graphics));
   if (stage.element.parentNode !== parentElement) parentElement.append(stage.element);
   stage.show(data, (click) => setTriggerValue("click", click));
 }
@@ -28,8 +29,11 @@ class Stage {
   hearts = [];
   pool = []; // hearts are kept, as their shaders take a while to compile
 
-  constructor() {
-    this.renderer = new WebGLRenderer({ antialias: true, alpha: true });
+  /** Without a graphics card, smooth edges would halve the frame rate. */
+  constructor(inSoftware) {
+    this.renderer = new WebGLRenderer({ antialias: !inSoftware });
+    this.renderer.setClearColor("#04060a");
+    this.pixelRatio = () => Math.min(devicePixelRatio, inSoftware ? 1 : 2);
     this.renderer.setScissorTest(true);
     this.canvas = Object.assign(this.renderer.domElement, { tabIndex: 0, ariaLabel: "Heart; arrow keys turn it" });
     this.player = new Player(() => this.redraw());
@@ -77,12 +81,13 @@ class Stage {
   draw() {
     const { renderer, hearts } = this;
     const [width, height] = [this.canvas.clientWidth, this.canvas.clientHeight];
-    const size = [width, height, Math.min(devicePixelRatio, 2)];
+    const size = [width, height, this.pixelRatio()];
     if (`${size}` !== `${this.size}`) renderer.setDrawingBufferSize(...(this.size = size));
     const each = width / hearts.length;
     this.camera.fit(each, height, MARGIN_PX);
     hearts.forEach((heart, index) => {
       heart.uniforms.now.value = this.player.now;
+      heart.uniforms.ratio.value = renderer.getPixelRatio();
       renderer.setViewport(index * each, 0, each, height);
       renderer.setScissor(index * each, 0, each, height);
       renderer.render(heart.scene, this.camera);
@@ -153,6 +158,14 @@ class Stage {
     const top = Math.min(event.offsetY + 16, this.canvas.clientHeight - this.tip.offsetHeight - 4);
     Object.assign(this.tip.style, { left: `${left}px`, top: `${top}px` });
   }
+}
+
+/** Undefined where there is no WebGL 2. */
+function graphicsName() {
+  const gl = element("canvas", {}).getContext("webgl2");
+  const name = gl?.getParameter(gl.getExtension("WEBGL_debug_renderer_info")?.UNMASKED_RENDERER_WEBGL ?? gl.RENDERER);
+  gl?.getExtension("WEBGL_lose_context")?.loseContext();
+  return name;
 }
 
 function shapeOf(surface) {

@@ -2,6 +2,7 @@
 
 from cardiotwin.anatomy import Heart, build_heart
 from cardiotwin.anatomy.cavities import MOST_IN_VENTRICLES, count_cavities
+from cardiotwin.anatomy.wall import is_open_like_a_sock
 from cardiotwin.errors import InputError
 from cardiotwin.files import Patient
 from cardiotwin.files.annotations import anatomical_fibres, node_labels
@@ -12,6 +13,8 @@ def heart_of(patient: Patient) -> Heart:
     source, surface = mesh.path or "mesh", patient.surface or ("wall" if len(mesh.tets) else None)
     labels, fibres = node_labels(mesh), anatomical_fibres(mesh)
     try:
+        if mesh.by_catheter and not surface and is_open_like_a_sock(mesh.points_mm, mesh.triangles):
+            surface = "endocardium"
         heart = build_heart(mesh.points_mm, mesh.triangles, surface, patient.wall_mm, labels=labels, fibres=fibres)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error

@@ -121,9 +121,7 @@ def _wall_behind_shell(
             f"Set wall_mm between {spacing_mm:.1f} and {radius_mm:.0f} in patient.toml."
         )
     capped_points, caps, rim_lengths_mm = rims
-    # A sock has one wide opening, at the base. A mapped chamber is closed, or has its valves cut out.
-    openings_mm = rim_lengths_mm[rim_lengths_mm > OPENING_PER_RADIUS * radius_mm]
-    surface = surface or ("epicardium" if len(openings_mm) == 1 and openings_mm[0] > 3 * radius_mm else "endocardium")
+    surface = surface or ("epicardium" if _has_one_wide_opening(rim_lengths_mm, radius_mm) else "endocardium")
     if surface == "endocardium":
         grid = fit_grid(points_mm, triangles, margin_mm=wall_mm)
     fine = grid.halved()
@@ -138,6 +136,16 @@ def _wall_behind_shell(
     if inside.sum() < 0.05 * (radius_mm / fine.spacing_mm) ** 3:
         raise InputError("the mesh is flat or encloses no space, so it is not a ventricle. Give the whole chamber.")
     return Wall(grid, _pool(muscle), surface, wall_mm)
+
+
+def is_open_like_a_sock(points_mm: np.ndarray, triangles: np.ndarray) -> bool:
+    return _has_one_wide_opening(cap_rims(points_mm, triangles)[2], fit_grid(points_mm, triangles).radius_mm)
+
+
+def _has_one_wide_opening(rim_lengths_mm: np.ndarray, radius_mm: float) -> bool:
+    """A sock has one, at the base. A mapped chamber is usually closed, or has several valves cut out."""
+    openings_mm = rim_lengths_mm[rim_lengths_mm > OPENING_PER_RADIUS * radius_mm]
+    return len(openings_mm) == 1 and bool(openings_mm[0] > 3 * radius_mm)
 
 
 def cap_rims(points_mm: np.ndarray, triangles: np.ndarray) -> Rims:

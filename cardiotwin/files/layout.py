@@ -52,15 +52,15 @@ def lay_out(paths: Sequence[Path], folder: Path) -> list[str]:
             getattr(roles, role).append(file)
     settings_file, pacing_file = _only(roles.settings, "settings files"), _only(roles.pacing, "pacing tables")
     settings = read_settings(settings_file) if settings_file else Settings()
-    mesh = _choose_mesh(
-        folder, roles, settings_file.parent / settings.mesh if settings_file and settings.mesh else None
-    )
     recordings = _choose_recordings(roles.recordings)
     if not recordings:
         raise InputError(
             f"{folder}: none of the files ({listing(file.name for file in files)}) holds valid activation times or "
             "potentials. Add a recording, such as a table with the columns x,y,z,lat_ms."
         )
+    mesh = _choose_mesh(
+        folder, roles, settings_file.parent / settings.mesh if settings_file and settings.mesh else None
+    )
     names = {file: f"beat{number:0{len(str(len(recordings)))}}" for number, file in enumerate(recordings, 1)}
     parts, common = _mesh_copies(mesh), os.path.commonpath([file.parent for file in recordings])
     notes = [f"{mesh.name} is the mesh: {next(iter(parts.values()))}"]

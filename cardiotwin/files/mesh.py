@@ -28,6 +28,7 @@ class Mesh:
     cell_data: Mapping[str, np.ndarray] = field(default_factory=dict)  # per tet, or per triangle of a surface
     path: Path | None = None
     notes: tuple[str, ...] = ()
+    by_catheter: bool = False  # from a mapping system, so an open shell is a chamber and no sock
 
     @property
     def cells(self) -> np.ndarray:

@@ -50,7 +50,7 @@ def read_mesh(path: str | Path, unit: str | None = None, regions: Sequence[int] 
             unit = infer_unit(path, mesh.size_mm)
             notes += (f"Took the mesh to be in {unit}: it is then {mesh.size_mm * MM_PER_UNIT[unit]:.0f} mm across.",)
         mm_per_unit = MM_PER_UNIT[unit_name(unit)]
-    mesh = replace(mesh, points_mm=points * mm_per_unit, mm_per_unit=mm_per_unit)
+    mesh = replace(mesh, points_mm=points * mm_per_unit, mm_per_unit=mm_per_unit, by_catheter=raw.by_catheter)
     return replace(mesh, notes=notes + (check_only_ventricles(mesh) if regions is None else ()))
 
 

@@ -1,6 +1,7 @@
 """Real files from other laboratories. The meshes' counts are in test_meshes.py."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from scipy.io import loadmat, savemat
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, Patient, read_mesh, read_patient, read_sites
+from cardiotwin.files.focus import estimate_site
 from cardiotwin.files.mesh_formats import read_raw_mesh
 from cardiotwin.preparation import heart_of
 
@@ -81,3 +83,18 @@ def test_a_whole_heart_is_recognised_without_its_tags(shared, last_tag):
     mesh = Mesh.from_arrays(grid.points, grid.cell_connectivity.reshape(-1, 4)[grid["region"] <= last_tag])
     with pytest.raises(InputError, match=r"4 cavities, like a whole heart.*regions"):
         heart_of(Patient(mesh, ()))
+
+
+def test_a_carto_chamber_with_its_valve_cut_out_is_no_sock(shared):
+    mesh = read_mesh(shared / "data/carto-oc59/OC59_MV_only.mesh")
+    assert heart_of(Patient(mesh, ())).wall.source == "endocardium"
+
+
+def test_estimated_sites_lie_within_two_leads_of_the_paced_one(shared, patient_of):
+    beats = [f"utah-sock/{path.name}" for path in shared.glob("data/utah-sock/*8oct02*")]
+    patient = read_patient(patient_of(SOCK, *beats, site=None))
+    errors_mm = [
+        np.linalg.norm(estimate_site(Path("a"), beat.points_mm, beat.lat_ms, patient.mesh) - beat.site_mm)
+        for beat in patient.recordings
+    ]
+    assert len(errors_mm) == 9 and np.median(errors_mm) < 5 and max(errors_mm) < 8

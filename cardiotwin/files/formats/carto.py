@@ -66,7 +66,7 @@ def read_mesh(path: Path) -> RawMesh:
     for name, values in found.arrays.items():
         grid.point_data[name] = values
     notes = (f"Left out {found.hidden_count} triangles that CARTO hides.",) if found.hidden_count else ()
-    return RawMesh(grid, 1.0, notes)
+    return RawMesh(grid, 1.0, notes, by_catheter=True)
 
 
 def read_vertex_times(path: Path, context: Context) -> Measurements:

@@ -19,6 +19,7 @@ class RawMesh:
     grid: pv.UnstructuredGrid
     mm_per_unit: float | None = None  # if the file or its format fixes it
     notes: tuple[str, ...] = ()
+    by_catheter: bool = False
 
 
 def simplex_grid(path: Path, points: np.ndarray, cells: np.ndarray) -> pv.UnstructuredGrid:

@@ -25,7 +25,7 @@ def has_times(case: Struct) -> bool:
 
 def mesh_from(path: Path, case: Struct) -> RawMesh:
     triangles = as_rows(field_of(case, "surface.trirep.triangulation", "surface.trirep.connectivitylist"), 3)
-    return RawMesh(simplex_grid(path, _vertices(path, case), triangles - 1), 1.0)
+    return RawMesh(simplex_grid(path, _vertices(path, case), triangles - 1), 1.0, by_catheter=True)
 
 
 def recording_from(path: Path, case: Struct, context: Context) -> Measurements:

@@ -74,7 +74,8 @@ def segments_at(wall: Wall, coordinates: Coordinates, points_mm: np.ndarray) -> 
         sixth, quarter = (angle - 60) // 60 % 6, (angle - 45) // 90 % 4
         segment = np.select([radius < 0.25, radius < 0.5, radius < 0.75], [17, 13 + quarter, 7 + sixth], 1 + sixth)
     inside = left[wall.nearest_voxel(points_mm)]
-    return Segments(segment.astype(int) * inside, *np.where(inside, [radius, angle], np.nan), oriented)
+    radius, angle = np.where(inside, [radius, angle], np.nan)
+    return Segments(segment.astype(int) * inside, radius, angle, oriented)
 
 
 def _cavity_axis(lining_mm: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -75,7 +75,9 @@ def run(options: Namespace) -> None:
         "surface": options.surface,
     }
     given = {name: value for name, value in arguments.items() if value is not None}
-    points_mm, lat_ms, notes = reading.read_beat(options.origin, twin) if options.origin else ([], [], [])
+    notes: list[str] = []
+    if question == ORIGIN:
+        points_mm, lat_ms, notes = reading.read_beat(options.origin, twin)
     result: planning.Origin | planning.Suggestion | planning.Ranking
     try:
         if question == ORIGIN:

@@ -57,13 +57,14 @@ def test_figures_match_a_sum_over_every_voxel(line_twin, sites_mm):
     voxels_mm = line.wall.grid.to_mm(line.wall.voxels)
     volume = line.wall.weights * ~line.probe(voxels_mm).silent
     ranking = rank_sites(line_twin, candidates_mm=sites_mm)
-    for row, lat_ms in enumerate(line.slowness_ms_mm * cdist(ranking.places.points_mm, voxels_mm)):
+    maps_ms = line.latency_ms + line.slowness_ms_mm * cdist(ranking.places.points_mm, voxels_mm)
+    for row, lat_ms in enumerate(maps_ms.clip(min=0)):
         total_ms = np.ptp(np.quantile(lat_ms, (0.01, 0.99), weights=volume, method="inverted_cdf"))
         left_ms, right_ms = (
             np.average(lat_ms, weights=volume * side * ~coordinates.septal)
             for side in (~coordinates.right, coordinates.right)
         )
-        assert ranking.figures["total"].value_ms[row] == pytest.approx(total_ms, abs=3)
+        assert ranking.figures["total"].value_ms[row] == pytest.approx(total_ms, abs=1.5)
         assert ranking.figures["dyssynchrony"].value_ms[row] == pytest.approx(left_ms - right_ms, abs=1.5)
     assert ranking.figures["total"].low_ms is None and "total_low_ms" not in ranking.columns()
 

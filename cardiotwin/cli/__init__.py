@@ -4,6 +4,7 @@ Those modules import the heavy libraries inside `run`, so that `--help` answers 
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -43,6 +44,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not end the command
+        sys.stdout.reconfigure(errors="replace")
     options = build_parser().parse_args(arguments)
     if options.command != "simulate":  # the solver times its own threads
         # torch's threads spin while they wait, which makes it ten times slower when another program holds a core.

@@ -37,7 +37,8 @@ STEPS = 9
 PRIOR_SCALE = 2.0  # times that of `basis.GROUPS`
 SCAR_SPEED, SCAR_DRAIN = -2.5, 0.8
 FIBRES, ENDOCARDIAL_SPEED, TRANSMURAL_SPEED = 1.3, 0.6, -0.6
-TAG_SMOOTHING, TAG_DOUBT = 9, 0.003
+TAG_SMOOTHING, TAG_DOUBT = 9, 0.003  # slowing reaches well beyond a scar
+MAP_SMOOTHING = 2
 
 
 class EikonalFit(Method):
@@ -51,8 +52,8 @@ class EikonalFit(Method):
     def fit(self, recordings: Sequence[Recording]) -> ClockForecaster:
         domain, step = self._domain, self._step
         evidence = Evidence(domain.graph, [self._support(recording) for recording in recordings])
-        scar = self._scar_probability(evidence)
-        prior = self._textbook_tissue(scar)
+        scar = self._scar_probability(evidence, MAP_SMOOTHING)
+        prior = self._textbook_tissue(self._scar_probability(evidence, TAG_SMOOTHING))
         fit = step.first_guess(prior.clock(domain.lattice), domain.basis, evidence)
         for _ in range(STEPS):
             conduction = fit.apply(domain.basis, prior)
@@ -76,11 +77,11 @@ class EikonalFit(Method):
             amounts = self._domain.stencils.smooth(amounts)
         return amounts
 
-    def _scar_probability(self, evidence: Evidence) -> Tensor:
+    def _scar_probability(self, evidence: Evidence, steps: int) -> Tensor:
         """A kernel average of the tags, within the wall."""
         tags = evidence.all_points.gather(evidence.states[:, :2], len(self._domain.anatomy)) / evidence.beat_count
-        near = self._spread(tags, TAG_SMOOTHING)
-        alive, silent = (tags + near + 0.1 * self._spread(near, 2 * TAG_SMOOTHING)).T
+        near = self._spread(tags, steps)
+        alive, silent = (tags + near + 0.1 * self._spread(near, 2 * steps)).T
         return silent / (alive + silent + TAG_DOUBT)
 
     def _log_duration(self, evidence: Evidence, median_ms: float) -> Tensor:

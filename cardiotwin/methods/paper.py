@@ -27,5 +27,6 @@ class PaperNetwork(Method):
     def fit(self, recordings: Sequence[Recording]) -> RecurrentForecaster:
         supports = torch.stack([support_movie(self._levels.points_mm, recording) for recording in recordings])
         context = self._network.context(supports, self._levels)
+        mean = context.mean if context else None
         weights = parameters_to_vector(self._network.parameters())
-        return RecurrentForecaster(self.heart.wall, self.heart.graph, self.variant, weights, context and context.mean)
+        return RecurrentForecaster(self.heart.wall, self.heart.graph, self.variant, weights, mean)

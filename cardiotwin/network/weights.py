@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import nn
 
 from cardiotwin.errors import InputError
@@ -31,7 +31,9 @@ def save_model(path: Path, network: nn.Module, made_by: str, method: str) -> Non
     """Half precision serves all but `meta`, whose weights include the constants of a linear solve."""
     weights = {name: value if method == "meta" else value.half() for name, value in network.state_dict().items()}
     with atomic_file(path) as temporary:
-        save_file(weights, temporary, {"format_version": str(FORMAT_VERSION), "made_by": made_by, "method": method})
+        temporary.write_bytes(
+            save(weights, {"format_version": str(FORMAT_VERSION), "made_by": made_by, "method": method})
+        )
 
 
 def load_model(path: Path | None, network: Network, method: str) -> TrainedModel[Network]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,15 +21,24 @@ from cardiotwin.rivals import movies
 from cardiotwin.rivals.levels import NODE_COUNTS, Levels
 from cardiotwin.rivals.paper_network import FIRST_FRAMES, FRAME_MS, FRAMES, build_network
 
-QUERIES, MAX_SUPPORTS = 4, 5
+QUERIES, MAX_SUPPORTS = 3, 5
 DECODED_FRAMES = 8  # a sample of the frames estimates the likelihood of all
-# The paper's weights, per coarse node, against its squared error summed over nodes and frames.
-KL_WEIGHTS = KlWeights(initial=1.0, context=0.1, bound=1e-4)
+# Against the squared error summed over nodes and frames, for the mean divergence of a coarse node. With the paper's
+# 0.1 on the context, the posterior learns to carry the query itself, and forecasts from the prior get worse with time.
+KL_WEIGHTS = KlWeights(initial=1.0, context=10.0 * NODE_COUNTS[-1], bound=1e-4)
 DENSE = Protocol(MAX_SUPPORTS, 3000, VOLUME, noise_ms=0, recovery=True)
 
 
 def paper_recipe(steps: int, seed: int) -> Recipe:
     return Recipe(steps, seed, episodes_per_step=2, learning_rate=3e-3)
+
+
+class Episode(NamedTuple):
+    levels: Levels
+    supports: Tensor
+    queries: Tensor  # recorded as the supports are
+    first_frames: Tensor
+    truth: Tensor  # (query, node, frame)
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,7 @@ class PaperTask:
 
     def loss(self, model: SeriesModel, rng: np.random.Generator) -> Tensor:
         path = self.training[rng.integers(len(self.training))]
-        levels, supports, truth, first_frames = self._episode(rng, path, model.conditioning != "none")
+        levels, supports, queries, first_frames, truth = self._episode(rng, path, model.conditioning != "none")
         # Most of what differs between beats happens while the wave spreads, so those frames are drawn more often.
         chance = np.where(np.arange(FRAMES) * FRAME_MS < 220, 2.0, 1.0)
         chance /= chance.sum()
@@ -59,7 +69,6 @@ class PaperTask:
             errors = model.decoder(states[frames], levels) - truth[..., frames].movedim(-1, 0)
             return -weights @ errors.square().sum(-1).mean(-1)
 
-        queries = movies.with_nearness(truth, torch.ones(()))
         loss = model.loss(supports, queries, first_frames, frames[-1] + 1, log_likelihood, KL_WEIGHTS, levels)
         return 10 * loss / (FRAMES * NODE_COUNTS[0])
 
@@ -67,35 +76,32 @@ class PaperTask:
     def validate(self, model: SeriesModel) -> dict[str, float]:
         errors = []
         for index, path in enumerate(self.validation[:20]):
-            levels, supports, truth, first_frames = self._episode(np.random.default_rng(index), path, True)
+            levels, supports, _, first_frames, truth = self._episode(np.random.default_rng(index), path, True)
             context = model.context(supports, levels)
             forecast = model.forecast(first_frames, context and context.mean, FRAMES, levels)
             errors.append((forecast.movedim(0, -1) - truth).square().mean())
         return {"mse": float(np.mean(errors))}
 
-    def _episode(
-        self, rng: np.random.Generator, path: Path, conditioned: bool
-    ) -> tuple[Levels, Tensor, Tensor, Tensor]:
-        """The levels, the supports' movies, and the queries' whole movies and first frames."""
+    def _episode(self, rng: np.random.Generator, path: Path, conditioned: bool) -> Episode:
         patient, levels, nearest = _prepared(path)
         protocol = DENSE if self.published else random_protocol(rng, np.isfinite(patient.duration_ms).any())
         count = min(protocol.beats, rng.integers(1, MAX_SUPPORTS + 1) if self.published else MAX_SUPPORTS)
         supports, queries = split_series(rng, len(patient.lat_ms), count, QUERIES)
         stretch = log_uniform(rng, 0.35, 1.3) if not self.published and rng.random() < 0.25 else 1.0
-        truth = movies.movie_of(stretch * patient.lat_ms[queries][:, nearest], patient.duration_ms[queries][:, nearest])
+        beats = np.concatenate([supports, queries])
+        lat_ms, duration_ms = stretch * patient.lat_ms[beats], patient.duration_ms[beats]
+        whole = movies.movie_of(lat_ms[:, nearest], duration_ms[:, nearest])
+        truth = whole[len(supports) :]
         first_frames = truth[..., :FIRST_FRAMES]
         if not self.published and rng.random() < 0.7:
             first_frames = movies.assumed_opening(levels.points_mm, patient.sites_mm[queries])
-        if not conditioned:
-            return levels, truth[:0], truth, first_frames
-        if self.published:
-            seen = movies.movie_of(patient.lat_ms[supports][:, nearest], patient.duration_ms[supports][:, nearest])
-            return levels, movies.with_nearness(seen, torch.ones(())), truth, first_frames
-        beats = replace(patient, lat_ms=stretch * patient.lat_ms[supports], duration_ms=patient.duration_ms[supports])
-        recordings = record(rng, beats, replace(protocol, beats=len(supports)))
-        if not all(np.isfinite(recording.lat_ms).any() for recording in recordings):  # every electrode lay on scar
-            recordings = record(rng, beats, replace(DENSE, beats=len(supports)))
-        return levels, torch.stack([movies.support_movie(levels.points_mm, r) for r in recordings]), truth, first_frames
+        seen = movies.with_nearness(whole, torch.ones(()))
+        if conditioned and not self.published:
+            paced = replace(patient, sites_mm=patient.sites_mm[beats], lat_ms=lat_ms, duration_ms=duration_ms)
+            recordings = record(rng, paced, replace(protocol, beats=len(beats)))
+            if all(np.isfinite(recording.lat_ms).any() for recording in recordings):  # not every electrode on scar
+                seen = torch.stack([movies.support_movie(levels.points_mm, recording) for recording in recordings])
+        return Episode(levels, seen[: len(supports)], seen[len(supports) :], first_frames, truth)
 
 
 @lru_cache(1000)

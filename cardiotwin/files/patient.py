@@ -36,6 +36,8 @@ class Patient:
     notes: tuple[str, ...] = ()  # what was inferred or left out, the mesh's notes included
     hashes: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by file name
     regions_chosen: bool = False  # whether the user picked the ventricles out
+    imaging_scar: np.ndarray | None = None  # [node] 0 to 1, NaN where not imaged
+    voltage_thresholds_mv: tuple[float, float] = (0.5, 1.5)  # dense scar below the first, healthy above the second
 
 
 def read_patient(folder: str | Path) -> Patient:

@@ -254,7 +254,7 @@ def report(log):
 def main():
     parts = ["single", "second", "origin", "next"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--patients", type=int, default=20)
+    parser.add_argument("--patients", type=int, default=11)
     parser.add_argument("--seed", type=int, default=4041)
     parser.add_argument("--sites", type=int, default=500)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)

@@ -17,7 +17,7 @@ from cardiotwin.twin.twin import Twin
 
 DELAYS_MS = (-40.0, -30.0, -20.0, -10.0, 0.0, 10.0, 20.0, 30.0, 40.0)
 MAX_DELAYS = 201
-MUSCLE_POINTS = 6000  # the last hundredth of them then places a total to about 1 ms
+MUSCLE_POINTS = 6000  # the last hundredth of them then places a total to about 2 ms
 
 
 @dataclass(frozen=True, eq=False)

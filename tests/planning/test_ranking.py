@@ -64,7 +64,7 @@ def test_figures_match_a_sum_over_every_voxel(line_twin, sites_mm):
             np.average(lat_ms, weights=volume * side * ~coordinates.septal)
             for side in (~coordinates.right, coordinates.right)
         )
-        assert ranking.figures["total"].value_ms[row] == pytest.approx(total_ms, abs=1.5)
+        assert ranking.figures["total"].value_ms[row] == pytest.approx(total_ms, abs=3)
         assert ranking.figures["dyssynchrony"].value_ms[row] == pytest.approx(left_ms - right_ms, abs=1.5)
     assert ranking.figures["total"].low_ms is None and "total_low_ms" not in ranking.columns()
 

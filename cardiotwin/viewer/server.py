@@ -6,7 +6,7 @@ import sys
 import threading
 import webbrowser
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -86,7 +86,8 @@ def serve(folder: Path | None, port: int | None, open_browser: bool) -> None:
     print(f"The viewer is at {url}. Press Ctrl+C to stop it.", flush=True)
     settings = SETTINGS | {"server.port": port, "logger.hideWelcomeMessage": True, "logger.level": "warning"}
     _apply(settings)  # or `run` would take the port for a change that needs a restart
-    app.run(config=settings)
+    with suppress(KeyboardInterrupt):  # the usual way to stop
+        app.run(config=settings)
 
 
 def _apply(settings: dict[str, object]) -> None:

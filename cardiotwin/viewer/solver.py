@@ -39,7 +39,7 @@ class Check:
 
 
 def check_against_solver(twin: Twin, sites: Sites) -> Check:
-    """Runs the beat as `cardiotwin simulate --twin` does."""
+    """Runs the beat as `cardiotwin simulate --twin` does. Where time zero is unknown, it takes the forecast's."""
     volume = volume_of(twin)
     with scratch.folder() as folder, ONE_AT_A_TIME:
         outcome = simulate(volume, tissue_of(volume)[0], sites, folder / "beat.npz", Protocol(), frame_ms=None)
@@ -48,4 +48,6 @@ def check_against_solver(twin: Twin, sites: Sites) -> Check:
     nodes = np.random.default_rng(0).permutation(np.flatnonzero(volume.modelled))[:MAX_COMPARED_NODES]
     points_mm = volume.points_mm[nodes]
     forecast = pace(twin.forecaster.probe(points_mm), sites.points_mm, sites.delay_ms, 1.0)
-    return Check(points_mm, forecast.lat_ms, solved_ms[nodes], outcome)
+    later_ms = solved_ms[nodes] - forecast.lat_ms
+    shift_ms = 0 if twin.summary.time_zero_known or np.isnan(later_ms).all() else np.nanmedian(later_ms)
+    return Check(points_mm, forecast.lat_ms, solved_ms[nodes] - shift_ms, outcome)

@@ -125,7 +125,9 @@ def test_maps_cuts_and_the_wave(paced):
     assert 0.01 < np.mean(np.ptp(pixels(paced), axis=2) > 90) < whole / 2
     paced.press("Play")
     expect(page.locator(".player output")).not_to_have_text("30 ms")
+    page.get_by_label("Time since the stimulus").fill("40")  # stops it, whether or not it has ended by now
     paced.press("Whole map")
+    expect(page.locator(".player output")).to_be_empty()
 
     units = {"Uncertainty": "ms", "Scar probability": "%", "Conduction velocity": "m/s"}
     for name, unit in (units | {"Action potential duration": "ms", "Activation": "ms"}).items():
@@ -133,9 +135,10 @@ def test_maps_cuts_and_the_wave(paced):
         page.get_by_role("img", name=f"{name} in {unit}").wait_for()
         expect(page.get_by_role("img", name=f"left ventricle: {name}").locator("path")).to_have_count(17)
 
+    uncut = page.locator(".stage").get_attribute("data-surface")
     paced.select("Show", "Cut: long axis")
-    paced.sees("Depth of the cut")
-    page.locator(".pin.site:not(.behind)").wait_for()
+    expect(page.locator(".stage")).not_to_have_attribute("data-surface", uncut)
+    paced.press("Anterior")
     paced.click_heart(0.63, 0.5, "Alt")  # through the cut, on the far wall of the left ventricle
     paced.sees(re.compile(r"\), (basal|mid) infer"))
 

@@ -12,6 +12,7 @@ from cardiotwin.viewer.case import Case, Point, Site, remembered
 
 TITLES = {TOTAL: "Total activation time", DYSSYNCHRONY: "Left-right dyssynchrony"}
 HEADERS = {TOTAL: "Total", DYSSYNCHRONY: "LV after RV"}
+WITH_INTERVALS = "In ms, with 90% intervals. Sites whose intervals overlap may be equally good."
 ALONE, SECOND = "A single site", "A second site, with site 1"
 
 
@@ -50,7 +51,7 @@ def show(case: Case) -> None:
         widgets.table(header, (_row(case, ranking, row) for row in rows))
         alone = ", ".join(f"{HEADERS[name]} {value:.0f} ms" for name, value in ranking.baseline_ms.items())
         widgets.remark(
-            "In ms, with 90% intervals. Sites whose intervals overlap may be equally good.",
+            "In ms." if ranking.figures[objective].low_ms is None else WITH_INTERVALS,
             *([f"A negative delay paces before site 1. Site 1 alone: {alone}."] if second else []),
             *ranking.notes,
         )

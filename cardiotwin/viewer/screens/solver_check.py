@@ -30,6 +30,8 @@ def show(case: Case) -> None:
         answered, check = st.session_state.get("check", (None, None))
         if answered == asked:
             _show_agreement(check)
+            if not case.twin.summary.time_zero_known:
+                widgets.remark("The twin's time zero is unknown, so the solver's times are shifted onto it.")
         widgets.remark(MEANING)
         scene = controls.choose_scene(case)
     beat = controls.maps_of(case.twin, scene.surface, case.pacing, controls.chosen_style())

@@ -25,7 +25,7 @@ export class Heart {
     this.wall.geometry.setIndex(new BufferAttribute(shape.index, 1));
     replaceGeometry(this.dots, decode(panel.dots.points), decode(panel.dots.values), {});
     setScale(this.uniforms, panel.scale);
-    this.uniforms.size.value = panel.dots.labels.length > 400 ? 7 : 13;
+    this.uniforms.size.value = panel.dots.labels.length > 300 ? 9 : 13;
     this.dotLabels = panel.dots.labels;
     this.pins = panel.pins.map(({ point, label, kind }) => ({
       point: new Vector3(...point),

@@ -25,7 +25,7 @@ const WALL = {
     varying float inside;
     varying vec3 facing;
     float onLine(float level) {
-      float pixels = abs(fract(level + 0.5) - 0.5) / max(fwidth(level), 1e-5);
+      float pixels = (abs(fract(level + 0.5) - 0.5) + 1e-4) / max(fwidth(level), 1e-5);  // a plateau is no line
       return 1.0 - smoothstep(0.3, 1.2, pixels);
     }
     void main() {

@@ -56,6 +56,7 @@ class Stage {
     const { camera, data: earlier } = this;
     Object.assign(this, { data, onClick });
     if (data.surface.id !== earlier?.surface.id) this.shape = shapeOf(data.surface);
+    this.element.dataset.surface = data.surface.id;
     camera.frame(data.centre, data.radius);
     if (data.facing.id !== earlier?.facing.id) camera.face(data.facing);
     this.hearts = data.panels.map((_, index) => (this.pool[index] ??= new Heart(camera)));

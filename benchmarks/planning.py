@@ -20,7 +20,7 @@ from cardiotwin.methods.meta import Network
 from cardiotwin.methods.personalize import refit
 from cardiotwin.planning import locate_origin, objectives_of, rank_sites, suggest_recording
 from cardiotwin.planning.measures import TAIL_SHARE
-from cardiotwin.planning.paced import Stimulator
+from cardiotwin.twin.paced import Stimulator
 from pde_sim import Solver, Stimulus
 
 PROTOCOLS = {name: STANDARD_PROTOCOLS[name] for name in ("sock", "catheter")}

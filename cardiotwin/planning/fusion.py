@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from cardiotwin.errors import InputError
-from cardiotwin.planning.paced import Maps, Stimulator
+from cardiotwin.twin.paced import Maps, Stimulator
 from cardiotwin.twin.twin import Twin
 
 TimeMap = ArrayLike | Callable[[np.ndarray], np.ndarray]  # ms per node of the mesh file, or a function of points in mm

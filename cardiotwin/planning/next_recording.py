@@ -13,8 +13,8 @@ from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 
 from cardiotwin.anatomy.graph import spread_evenly
-from cardiotwin.planning.paced import Stimulator
 from cardiotwin.planning.places import Columns, Places, Tabular, checked_points, living_muscle_mm, pacing_sites
+from cardiotwin.twin.paced import Stimulator
 from cardiotwin.twin.twin import Twin
 
 TARGET_BEATS, MAP_POINTS = 48, 240

@@ -10,8 +10,8 @@ from scipy.special import logsumexp, softmax
 
 from cardiotwin.anatomy.graph import spread_evenly
 from cardiotwin.errors import InputError
-from cardiotwin.planning.paced import Stimulator
 from cardiotwin.planning.places import Columns, Places, Tabular, checked_points
+from cardiotwin.twin.paced import Stimulator
 from cardiotwin.twin.twin import Twin
 
 MIN_POINTS, MAX_POINTS = 5, 120

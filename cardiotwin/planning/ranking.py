@@ -11,8 +11,8 @@ from cardiotwin.errors import InputError
 from cardiotwin.files.sites import MAX_DELAY_MS
 from cardiotwin.planning.fusion import Fusion, OneMap, TimeMap, mapped_beat, paced_beat
 from cardiotwin.planning.measures import DYSSYNCHRONY, NORMAL_90, OBJECTIVES, TOTAL, Figure, Measures
-from cardiotwin.planning.paced import Maps, Stimulator
 from cardiotwin.planning.places import Columns, Places, Tabular, checked_points, living_muscle_mm, pacing_sites
+from cardiotwin.twin.paced import Maps, Stimulator
 from cardiotwin.twin.twin import Twin
 
 DELAYS_MS = (-40.0, -30.0, -20.0, -10.0, 0.0, 10.0, 20.0, 30.0, 40.0)

@@ -31,6 +31,6 @@ def render_report(twin: Twin, sites: Sites | None = None, style: Style | None = 
         scar_share=beat.reading.scar_share,
         sites=zip(map(twin.mesh.place, beat.sites.points_mm), beat.sites.delay_ms, strict=True),
         figures_ms=beat.figures_ms,
-        beat_notes=twin._notes(beat.sites),
+        beat_notes=twin.notes(beat.sites),
         figures=figures,
     )

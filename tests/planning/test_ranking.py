@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 from cardiotwin import InputError
 from cardiotwin.planning import objectives_of, rank_sites
 from cardiotwin.planning.measures import Measures
-from cardiotwin.planning.paced import Stimulator
 from cardiotwin.planning.places import living_muscle_mm
 from cardiotwin.planning.ranking import MUSCLE_POINTS
 from cardiotwin.twin.beat import pace
+from cardiotwin.twin.paced import Stimulator
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from cardiotwin.cohort.store import load_patient, open_cohort
 from cardiotwin.files import Recording
 from cardiotwin.methods.held_out import check, interval_widening, mean_error_ms
 from cardiotwin.methods.meta import Network
-from cardiotwin.methods.screening import screen
+from cardiotwin.methods.screening import screen, sound_recordings
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
         protocol, rows = STANDARD_PROTOCOLS[name], []
         for index, (patient, method) in enumerate(zip(patients, methods, strict=True)):
             first, *rest = recordings = record(np.random.default_rng(index), patient, protocol)
-            clean = screen(method, recordings)
+            clean = screen(method, *sound_recordings(recordings))
             forecaster, widening = (
                 method.fit(clean.recordings),
                 interval_widening(clean.held_out, protocol.timed_from_stimulus),
@@ -35,7 +35,7 @@ def main() -> None:
                 for site_mm, lat_ms in [*zip(patient.sites_mm, patient.lat_ms.astype(float), strict=True)][-3:]
             ]
             other_site = replace(first, site_mm=patient.sites_mm[-1])
-            spoilt = screen(method, [other_site, *rest])
+            spoilt = screen(method, *sound_recordings([other_site, *rest]))
             rows.append(
                 {
                     "held-out error, ms": mean_error_ms(clean.held_out),

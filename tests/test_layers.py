@@ -5,8 +5,8 @@ import sys
 import pytest
 
 LAYERS = (
-    "errors workers records files anatomy registration preparation cohort meta network rivals training twin methods planning "
-    "report storage simulation inspection export comparison validation demo viewer cli"
+    "errors workers records files anatomy registration preparation cohort meta network rivals training twin "
+    "methods planning report storage simulation inspection export comparison validation demo viewer cli"
 )
 
 

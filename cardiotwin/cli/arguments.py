@@ -20,3 +20,7 @@ def whole(text: str) -> int:
 def add_evaluations(parser: ArgumentParser) -> None:
     text = f"tissues that pvh tries (default {EVALUATIONS})"
     parser.add_argument("--evaluations", type=count, default=EVALUATIONS, metavar="N", help=text)
+
+
+def add_intrinsic(parser: ArgumentParser, text: str) -> None:
+    parser.add_argument("--intrinsic", type=float, nargs="?", const=0.0, metavar="MS", help=f"{text} (default 0)")

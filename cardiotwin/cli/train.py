@@ -17,6 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         default="meta",
         help="whose network to train; pvh's is its scar prior (default meta)",
     )
+    parser.add_argument("--clues", action="store_true", help="train only how meta weighs voltage and imaging")
     parser.add_argument("--steps", type=count, default=3000, metavar="N", help="default 3000")
     parser.add_argument("--seed", type=whole, default=0, metavar="N", help="default 0")
     parser.add_argument("--start-from", type=Path, metavar="MODEL", help="a model to train further")
@@ -36,6 +37,7 @@ def run(options: Namespace) -> None:
         options.device,
         options.workers,
         options.method,
+        options.clues,
     )
     for name, value in scores.items():
         print(f"{name:22} {value:.3f}")

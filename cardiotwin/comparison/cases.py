@@ -1,7 +1,7 @@
 """What a comparison asks of every method: these supports, and then these beats."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,12 @@ from cardiotwin.cohort.patient import FRAME_MS, VirtualPatient
 from cardiotwin.cohort.recordings import Protocol, record
 from cardiotwin.errors import InputError
 from cardiotwin.files import Patient, Recording, read_patient, read_sites
+from cardiotwin.files.recording import PACED
+from cardiotwin.methods.background import Background
 from cardiotwin.methods.held_out import site_groups
 from cardiotwin.methods.line import scar_tags
 from cardiotwin.methods.screening import sound_recordings
-from cardiotwin.preparation import heart_of
+from cardiotwin.preparation import heart_of, placed
 
 VIRTUAL_QUERIES = 6
 TRUTH, SITES = "truth.npz", "sites.csv"
@@ -39,6 +41,7 @@ class Case:
     scar_points_mm: np.ndarray
     scar: np.ndarray  # (point,) bool
     against_truth: bool  # else against held-out recordings, with their noise
+    background: Background = field(default_factory=Background)
     shows_first_frames: bool = False  # of each query, to the paper's networks
 
 
@@ -62,16 +65,17 @@ def virtual_case(rng: np.random.Generator, patient: VirtualPatient, protocol: Pr
 def folder_cases(folder: Path, largest_size: int, splits: int, seed: int) -> tuple[list[Case], list[str]]:
     """With a remark on each recording that is left out."""
     patient = read_patient(folder)
-    heart, (recordings, faults) = heart_of(patient), sound_recordings(patient.recordings)
+    heart = heart_of(patient)
+    patient = placed(patient, heart)
+    sound, faults = sound_recordings(patient.recordings)
     remarks = [f"left out recording '{name}': {fault}" for name, fault in faults.items()]
-    if not recordings:
-        raise InputError(f"{folder}: {' '.join(remarks)}")
+    recordings, background = [r for r in sound if r.rhythm == PACED], Background.of(patient, heart, sound)
     truth = next((place for place in (folder, folder.resolve().parent) if (place / TRUTH).is_file()), None)
     if truth:
-        return [_truth_case(truth, patient, heart, recordings)], remarks
+        return [replace(_truth_case(truth, patient, heart, recordings), background=background)], remarks
     groups = site_groups(recordings)
     if not groups.any():
-        raise InputError(f"{folder}: has one pacing site, so none can be held out. Add a beat from another site.")
+        raise InputError(f"{folder}: has fewer than two pacing sites, so none can be held out. Add a paced beat.")
     order = np.random.default_rng(seed).permutation(groups.max() + 1)
     hidden = max(len(order) - largest_size, 1)
     cases = []
@@ -81,7 +85,7 @@ def folder_cases(folder: Path, largest_size: int, splits: int, seed: int) -> tup
         queries = [recording for site in by_site[:hidden] for recording in site]
         # Every site gives a support before any gives a second.
         supports = [site[turn] for turn in range(len(recordings)) for site in by_site[hidden:] if turn < len(site)]
-        cases.append(Case(heart, tuple(supports), tuple(queries), (), *scar_tags(queries), against_truth=False))
+        cases.append(Case(heart, tuple(supports), tuple(queries), (), *scar_tags(queries), False, background))
     return cases, remarks
 
 

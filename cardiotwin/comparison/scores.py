@@ -8,8 +8,10 @@ import torch
 
 from cardiotwin.comparison.cases import Case, Waveforms
 from cardiotwin.files import Recording
+from cardiotwin.methods.background import Background
 from cardiotwin.methods.held_out import check, hold_out, interval_widening
 from cardiotwin.methods.registry import Options, prepare_method
+from cardiotwin.methods.rhythms import AnyRhythm
 from cardiotwin.twin.beat import pace
 from cardiotwin.twin.forecasters import Forecaster
 from cardiotwin.twin.recurrent import RecurrentForecaster
@@ -45,9 +47,11 @@ class Outcome:
 def run_case(case: Case, name: str, size: int, options: Options) -> Outcome:
     supports = case.supports[:size]
     if name not in _warm:  # the first fit in a process loads compiled code, which is not the method's cost
-        prepare_method(name, case.heart, replace(options, evaluations=1)).fit(supports[:1])
+        AnyRhythm(prepare_method(name, case.heart, replace(options, evaluations=1)), case.heart, Background()).fit(
+            supports[:1]
+        )
         _warm.add(name)
-    method = prepare_method(name, case.heart, options)
+    method = AnyRhythm(prepare_method(name, case.heart, options), case.heart, case.background)
     started = time.perf_counter()
     forecaster = method.fit(supports)
     adapted = time.perf_counter()

@@ -27,8 +27,8 @@ USUAL_RATIO, UNTIMED_WIDTH = 0.75, 0.9
 
 def site_groups(recordings: Sequence[Recording]) -> np.ndarray:
     """A number from 0 per recording, the same for those paced from one site."""
-    if len(recordings) == 1:
-        return np.zeros(1, int)
+    if len(recordings) <= 1:
+        return np.zeros(len(recordings), int)
     return fclusterdata([recording.site_mm for recording in recordings], SAME_SITE_MM, "distance") - 1
 
 
@@ -38,7 +38,7 @@ def fold_evaluations(evaluations: int) -> int:
 
 
 def expected_evaluations(recordings: Sequence[Recording], evaluations: int) -> int:
-    sites = site_groups(recordings).max() + 1
+    sites = len(set(site_groups(recordings)))
     return evaluations + fold_evaluations(evaluations) * (min(sites, MAX_FOLDS) if sites > 1 else BLOCK_FOLDS)
 
 
@@ -60,9 +60,12 @@ def check(forecaster: Forecaster, recording: Recording, zero_known: bool, rest: 
 
     def forecast(part: Recording) -> HeldOut:
         timed = np.isfinite(part.lat_ms)
-        beat = forecaster.probe(part.points_mm[timed]).pace(part.site_mm[None])
-        lat_ms = beat.lat_ms[:, 0].numpy()
-        half_width_ms = np.full_like(lat_ms, np.nan) if beat.half_width_ms is None else beat.half_width_ms[:, 0].numpy()
+        sites_mm, delay_ms = part.stimuli
+        fronts = forecaster.probe(part.points_mm[timed]).pace(sites_mm)
+        arrival_ms = fronts.lat_ms.numpy() + delay_ms
+        first = np.arange(len(arrival_ms)), arrival_ms.argmin(axis=1)
+        lat_ms = arrival_ms[first]
+        half_width_ms = lat_ms * np.nan if fronts.half_width_ms is None else fronts.half_width_ms.numpy()[first]
         return HeldOut(part.name, part.points_mm[timed], part.lat_ms[timed], lat_ms, half_width_ms)
 
     result = forecast(recording)

@@ -1,6 +1,7 @@
 """The meta-model, adapted to the recordings (`meta`) or left as the anatomy alone has it (`population`)."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cache, partial
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import torch
 from cardiotwin.anatomy import Heart
 from cardiotwin.files import Recording
 from cardiotwin.methods.registry import Method
+from cardiotwin.network.clues import Clues
 from cardiotwin.network.evidence import Evidence, Support
 from cardiotwin.network.model import Domain, MetaModel, log_speed_m_s
 from cardiotwin.network.weights import load_model
@@ -23,13 +25,19 @@ class Network(Method):
         self._domain = Domain(heart.graph)
         self._population = self._network.population(self._domain)
         self._support = cache(partial(support_of, heart))  # held-out fits use each recording many times
+        self._clues, self.weighs_clues = Clues(), adapts and self._network.clue_encoder.is_trained
+
+    def informed(self, clues: Clues) -> Method:
+        informed = copy(self)
+        informed._clues = clues
+        return informed
 
     @torch.inference_mode()
     def fit(self, recordings: Sequence[Recording]) -> ClockForecaster:
         network, domain, adaptation = self._network, self._domain, self._population
         if self.adapts:
             evidence = Evidence(domain.graph, [self._support(recording) for recording in recordings])
-            adaptation = network.adapt(domain, evidence, adaptation)
+            adaptation = network.adapt(domain, evidence, adaptation, self._clues)
         tissue, physiology = adaptation.tissues[-1], network.physiology(domain, adaptation)
         return ClockForecaster(
             wall=self.heart.wall,

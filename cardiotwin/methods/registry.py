@@ -13,6 +13,7 @@ from cardiotwin.errors import InputError
 if TYPE_CHECKING:
     from cardiotwin.anatomy import Heart
     from cardiotwin.files import Recording
+    from cardiotwin.network.clues import Clues
     from cardiotwin.twin.forecasters import Forecaster
 
 PAPER_NETWORKS = ("meta-gru", "global-gru", "single-gru", "instance-gru")
@@ -31,10 +32,14 @@ class Options:
 class Method(ABC):
     model_version: str | None = None
     adapts = True  # whether the recordings change the result
+    weighs_clues = False  # whether voltage and imaging do
     solver_calls = 0  # beats simulated so far
 
     @abstractmethod
     def fit(self, recordings: Sequence[Recording]) -> Forecaster: ...
+
+    def informed(self, clues: Clues) -> Method:
+        return self
 
     def for_held_out(self) -> Method:
         """What makes the many fits that estimate the error."""

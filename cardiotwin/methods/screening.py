@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Recording
+from cardiotwin.files.recording import INTRINSIC, REENTRANT, RHYTHMS
 from cardiotwin.methods.held_out import check, hold_out, site_groups
 from cardiotwin.methods.registry import Method
 from cardiotwin.twin.study import HeldOut
@@ -14,6 +16,8 @@ from cardiotwin.twin.study import HeldOut
 SPEED_RANGE_M_S = (0.02, 20.0)  # far beyond any muscle, so that only a wrong unit lies outside
 DURATION_RANGE_MS = (20.0, 1000.0)
 MIN_POINTS, MIN_REACH_MM = 8, 15.0  # with less, a recording is too slight to judge
+MIN_INTRINSIC_POINTS, INTRINSIC_SPREAD_MS = 20, (2.0, 1000.0)
+TYPICAL_SPEED_M_S = 0.5
 SUSPECT_FROM = 0.3  # unexplained share from which a recording is tested against the others
 SURPRISE_FROM = 1.5  # its typical error, in half-widths of the interval, or else in the others' errors
 GROSS_SURPRISE_FROM = 3.5  # from here on, a tissue that explains it is likelier invented than found
@@ -29,16 +33,12 @@ class Screened:
     warnings: list[str]
 
 
-def screen(method: Method, recordings: Sequence[Recording]) -> Screened:
-    if not 0 < len(recordings) == len({recording.name for recording in recordings}):
-        raise InputError("has no recordings, or two of one name. Give at least one, each with a name of its own.")
-    sound, faults = sound_recordings(recordings)
+def screen(method: Method, paced: Sequence[Recording], faults: dict[str, str]) -> Screened:
+    """Tests the sound, paced recordings against each other. `faults` are those already found."""
     # An order that depends on the data alone, so that neither names nor the order of rows change the result.
-    kept = sorted(sound, key=lambda r: (*r.site_mm, np.nansum(r.lat_ms)))
-    if not kept:
-        raise InputError(" ".join(f"recording '{name}': {fault}" for name, fault in faults.items()))
-    results = hold_out(method, kept)
-    while method.adapts and site_groups(kept).max() >= 2:
+    kept, faults = sorted(paced, key=lambda r: (*r.site_mm, np.nansum(r.lat_ms))), dict(faults)
+    results = hold_out(method, kept) if kept else []
+    while method.adapts and len(set(site_groups(kept))) >= 3:
         worst = max(results, key=lambda result: result.unexplained * (len(result.errors_ms) >= MIN_POINTS))
         if worst.unexplained < SUSPECT_FROM:
             break
@@ -73,9 +73,17 @@ def screen(method: Method, recordings: Sequence[Recording]) -> Screened:
 
 def sound_recordings(recordings: Sequence[Recording]) -> tuple[list[Recording], dict[str, str]]:
     """Those that are plausible on their own, tidied; and the fault of each other one by name."""
+    if not 0 < len(recordings) == len({recording.name for recording in recordings}):
+        raise InputError("has no recordings, or two of one name. Give at least one, each with a name of its own.")
     recordings = [_canonical(recording) for recording in recordings]
     faults = {recording.name: fault for recording in recordings if (fault := _own_fault(recording))}
-    return [recording for recording in recordings if recording.name not in faults], faults
+    sound = [recording for recording in recordings if recording.name not in faults]
+    if all(recording.rhythm == REENTRANT for recording in sound):
+        causes = [f"recording '{name}': {fault}" for name, fault in faults.items()]
+        raise InputError(
+            " ".join(causes) or "has only re-entrant maps, which give no timing. Add a paced or sinus map."
+        )
+    return sound, faults
 
 
 def _canonical(recording: Recording) -> Recording:
@@ -88,13 +96,18 @@ def _canonical(recording: Recording) -> Recording:
 
 
 def _own_fault(recording: Recording) -> str | None:
+    if recording.rhythm not in RHYTHMS:
+        return f"its rhythm is '{recording.rhythm}'. Give one of {', '.join(RHYTHMS)}."
+    if recording.rhythm == REENTRANT:
+        return None
     timed = np.isfinite(recording.lat_ms)
     if not timed.any():
         return "it has no activation time outside scar. Give at least one."
-    lat_ms, distance_mm = (
-        recording.lat_ms[timed],
-        np.linalg.norm(recording.points_mm[timed] - recording.site_mm, axis=1),
-    )
+    lat_ms = recording.lat_ms[timed]
+    if recording.rhythm == INTRINSIC:
+        return _intrinsic_fault(lat_ms)
+    sites_mm, delay_ms = recording.stimuli
+    distance_mm = (cdist(recording.points_mm[timed], sites_mm) + TYPICAL_SPEED_M_S * delay_ms).min(axis=1)
     if recording.timed_from_stimulus and not 0 <= (middle_ms := np.median(lat_ms)) <= 1000:
         return f"its times lie about {middle_ms:.0f} ms after its stimulus. Correct stimulus_ms, or leave it empty."
     reach_mm, spread_ms = (np.ptp(np.quantile(values, [0.1, 0.9])) for values in (distance_mm, lat_ms))
@@ -106,4 +119,12 @@ def _own_fault(recording: Recording) -> str | None:
         )
     if np.corrcoef(lat_ms.argsort().argsort(), distance_mm.argsort().argsort())[0, 1] < -1 / np.sqrt(len(lat_ms)):
         return "its times are earliest far from its pacing site. Check the site in pacing.csv."
+    return None
+
+
+def _intrinsic_fault(lat_ms: np.ndarray) -> str | None:
+    if len(lat_ms) < MIN_INTRINSIC_POINTS:
+        return f"its {len(lat_ms)} times cannot place an intrinsic beat's onsets. Map {MIN_INTRINSIC_POINTS} or more."
+    if not INTRINSIC_SPREAD_MS[0] <= (spread_ms := np.ptp(np.quantile(lat_ms, [0.1, 0.9]))) <= INTRINSIC_SPREAD_MS[1]:
+        return f"its times differ by {spread_ms:.3g}, which no heart does in ms. Give them in ms."
     return None

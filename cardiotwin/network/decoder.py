@@ -57,10 +57,10 @@ class Decoder(nn.Module):
         self.potential = _quiet(nn.Linear(STATE_SIZE, 1))
         self.shape = nn.Parameter(waveform.generic_shape())
 
-    def forward(self, context: Tensor, anatomy: Tensor, stencils: Stencils) -> Tissue:
+    def forward(self, context: Tensor, anatomy: Tensor, stencils: Stencils, scar_shift: Tensor | float) -> Tissue:
         fields, code, rest = self.out(self.cnn(context, stencils)).split([FIELD_COUNT, CODE_SIZE, 5], dim=1)
         scar, silent, gain, duration, speed = rest.T
-        scar_logit = 4 * scar - 2.5
+        scar_logit = 4 * scar - 2.5 + scar_shift
         fields = (
             3 * torch.tanh(fields / 6) + self.from_anatomy(anatomy) + scar_logit.sigmoid()[:, None] * self.from_scar
         )

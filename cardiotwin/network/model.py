@@ -14,6 +14,7 @@ from cardiotwin.network import features
 from cardiotwin.network.basis import Basis
 from cardiotwin.network.clock import BASE_DRAIN, DRAIN, SPEED, Lattice
 from cardiotwin.network.closed_form import ClosedFormStep, Comparison, Fit, compare
+from cardiotwin.network.clues import ClueEncoder, Clues
 from cardiotwin.network.convolution import GraphCnn, Stencils, perceptron
 from cardiotwin.network.decoder import Decoder, Tissue
 from cardiotwin.network.evidence import Evidence
@@ -58,12 +59,13 @@ class MetaModel(nn.Module):
         self.decoder = Decoder(LATENTS, WIDTH)
         self.closed_form = ClosedFormStep()
         self.recovery = RecoveryFit()
+        self.clue_encoder = ClueEncoder(inputs, WIDTH)
 
     def context(self, state: Tensor, embedding: Tensor) -> Gaussian:
         return self.context_head(torch.cat([state, embedding], dim=1))
 
-    def decode(self, domain: Domain, context: Tensor) -> Tissue:
-        return self.decoder(context, domain.anatomy, domain.stencils)
+    def decode(self, domain: Domain, context: Tensor, scar_shift: Tensor | float = 0.0) -> Tissue:
+        return self.decoder(context, domain.anatomy, domain.stencils, scar_shift)
 
     def population(self, domain: Domain) -> Adaptation:
         """The heart as its anatomy alone suggests."""
@@ -74,10 +76,13 @@ class MetaModel(nn.Module):
         log_duration = state.new_tensor(features.TYPICAL_LOG_DURATION)
         return Adaptation(state, embedding, context, [self.decode(domain, context.mean)], fit, log_duration)
 
-    def adapt(self, domain: Domain, evidence: Evidence, population: Adaptation) -> Adaptation:
+    def adapt(
+        self, domain: Domain, evidence: Evidence, population: Adaptation, clues: Clues | None = None
+    ) -> Adaptation:
         """Alternates the closed-form step with the network, which sees what that step did and what it left."""
         state, tissues = population.state, [*population.tissues]
         survey = features.survey_features(domain.stencils, evidence, len(state))
+        clue_features = clues.features(domain.stencils) if clues else None
         with torch.no_grad():
             first_clock = tissues[0].conduction.clock(domain.lattice)
         fit = self.closed_form.first_guess(first_clock, domain.basis, evidence)
@@ -95,8 +100,12 @@ class MetaModel(nn.Module):
             fitted = features.fit_features(domain.basis, fit, self.closed_form.draws)
             inputs = torch.cat([state, embedding, survey, fitted, tissues[-1].scar_logit.sigmoid()[:, None]], dim=1)
             state = self.update(self.evidence_encoder(inputs, domain.stencils), state)
+            scar_shift = 0.0
+            if clue_features is not None:
+                change, scar_shift = self.clue_encoder(clue_features, inputs, domain.stencils)
+                state = state + change
             context = self.context(state, embedding)
-            tissues.append(self.decode(domain, context.mean))
+            tissues.append(self.decode(domain, context.mean, scar_shift))
         fit, seen = step(fit)
         log_duration = self.recovery(domain.stencils, evidence, tissues[-1].log_duration)
         return Adaptation(

@@ -12,7 +12,7 @@ from torch import nn
 from cardiotwin.errors import InputError
 from cardiotwin.files import atomic_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -46,7 +46,9 @@ def load_model(path: Path | None, network: Network, method: str) -> TrainedModel
             raise InputError(f"{path}: is a model of format {version}, from a newer release. Upgrade cardiotwin.")
         if made_for != method:
             raise InputError(f"{path}: is a model for {made_for}, not {method}. Pass --method {made_for}.")
-        network.load_state_dict(load_file(path))
+        # Format 1 has no encoder of voltage and imaging, and an untrained one changes nothing.
+        added = {name: value for name, value in network.state_dict().items() if name.startswith("clue_encoder.")}
+        network.load_state_dict((added if version == 1 else {}) | load_file(path))
     except (OSError, SafetensorError, LookupError, TypeError, RuntimeError) as error:
         raise InputError(
             f"{path}: is not a readable model. Give the model.safetensors of `cardiotwin train`."

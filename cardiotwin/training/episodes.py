@@ -10,6 +10,7 @@ from cardiotwin.cohort.fields import log_uniform, smooth_field
 from cardiotwin.cohort.patient import VirtualPatient
 from cardiotwin.cohort.recordings import Protocol, measure
 from cardiotwin.meta.episodes import split_series
+from cardiotwin.network.clues import Clues
 from cardiotwin.network.evidence import Support
 
 QUERIES = 6
@@ -23,6 +24,7 @@ class Episode:
     stretch: float  # of the times of activation; the patient's own times include it
     duration_stretch: float
     latency_ms: float  # before stretching
+    clues: Clues | None = None
 
 
 def make_episode(rng: np.random.Generator, patient: VirtualPatient, protocol: Protocol, augment: bool) -> Episode:

@@ -50,7 +50,7 @@ class Objective:
         self.duration_ms = self._tensor(patient.duration_ms[episode.queries].T)
         self.scar = self._tensor(patient.scar)
         self.population = model.population(self.domain)
-        self.adapted = model.adapt(self.domain, self.evidence, self.population)
+        self.adapted = model.adapt(self.domain, self.evidence, self.population, episode.clues)
 
     def loss(self, rng: np.random.Generator) -> Tensor:
         """The costly terms that matter least are drawn for a share of the episodes."""

@@ -1,5 +1,6 @@
 """The heart as a task for the shared trainer."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from torch import Tensor
 from cardiotwin.cohort.recordings import STANDARD_PROTOCOLS, Protocol, random_protocol
 from cardiotwin.cohort.store import Cohort, load_patient
 from cardiotwin.network.model import MetaModel
-from cardiotwin.training.episodes import make_episode
+from cardiotwin.training.episodes import Episode, make_episode
 from cardiotwin.training.objective import Objective
 
 
@@ -36,12 +37,19 @@ class HeartTask:
         }
 
 
-@torch.no_grad()
 def score_protocol(model: MetaModel, patients: list[Path], protocol: Protocol) -> dict[str, float]:
+    episodes = (
+        make_episode(np.random.default_rng(i), load_patient(p), protocol, False) for i, p in enumerate(patients)
+    )
+    return score_episodes(model, episodes)
+
+
+@torch.no_grad()
+def score_episodes(model: MetaModel, episodes: Iterable[Episode]) -> dict[str, float]:
     """Mean activation error, coverage of the interval, and scar Dice pooled over the patients."""
     rows = []
-    for index, path in enumerate(patients):
-        objective = Objective(model, make_episode(np.random.default_rng(index), load_patient(path), protocol, False))
+    for episode in episodes:
+        objective = Objective(model, episode)
         error_ms, half_width_ms, _ = objective.errors(objective.adapted)
         found = objective.scar_logits(objective.adapted.tissues[-1]) > 0
         overlap, size = 2 * (found * objective.scar).sum(), found.sum() + objective.scar.sum()

@@ -6,6 +6,7 @@ import numpy as np
 
 from cardiotwin.anatomy.coordinates import Coordinates
 from cardiotwin.files import Recording
+from cardiotwin.network.clues import VOLTAGE_THRESHOLDS_MV
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,26 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
+class IntrinsicBeat:
+    """Sources that reproduce a recording of an unpaced beat. They need not be its true onsets."""
+
+    name: str
+    sites_mm: np.ndarray  # (onset, 3), earliest first
+    delay_ms: np.ndarray  # (onset,) after the first
+    zero_ms: float  # the first onset on the recording's clock
+    misfit_ms: float  # mean absolute, of the points that were fitted
+
+
+@dataclass(frozen=True)
 class Study:
     coordinates: Coordinates
     view_axes: np.ndarray  # (3, 3) rows: towards the left ventricle, the back, and the base
-    sites_mm: np.ndarray  # (recording, 3) of those that were used
+    sites_mm: np.ndarray  # (recording, 3) of those that were used; with no paced beat, the intrinsic onsets
     recordings: tuple[Recording, ...]  # all that were given
     held_out: tuple[HeldOut, ...]
+    intrinsic: tuple[IntrinsicBeat, ...] = ()  # the twin forecasts the first
+    imaging_scar: np.ndarray | None = None  # (node of the mesh file,)
+    voltage_thresholds_mv: tuple[float, ...] = VOLTAGE_THRESHOLDS_MV
 
     @property
     def measured_ms(self) -> np.ndarray:

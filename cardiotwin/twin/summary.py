@@ -23,6 +23,7 @@ class Summary:
     model_version: str | None
     cardiotwin_version: str
     solver_calls: int = 0  # beats simulated for the fit to all recordings
+    duration_assumed: bool | None = None  # no recovery was recorded; None in a twin that did not say
     format_version: int = FORMAT_VERSION
 
     @property
@@ -34,4 +35,4 @@ class Summary:
                 f"Held-out error: {self.held_out_block_lat_mae_ms:.1f} ms within the one pacing site's map "
                 "(blocks of points held out; beats from new sites will be less accurate)"
             )
-        return "Held-out error: unknown (too few points to hold any out)"
+        return "Held-out error: unknown (too few paced points to hold any out)"

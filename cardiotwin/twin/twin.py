@@ -13,6 +13,7 @@ from cardiotwin.anatomy import Heart
 from cardiotwin.anatomy.graph import build_graph
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, Recording, Sites, write_beats
+from cardiotwin.files.sites import MAX_DELAY_MS
 from cardiotwin.twin.beat import Beat, pace
 from cardiotwin.twin.forecasters import ClockForecaster, Forecaster
 from cardiotwin.twin.probe import Probe
@@ -60,6 +61,27 @@ class Twin:
     def _probe(self) -> Probe:
         return self.forecaster.probe(self.mesh.points_mm[self.mesh.modelled])
 
+    def intrinsic(self, paced: Sites | ArrayLike | None = None, onset_ms: float = 0.0) -> Sites:
+        """The sources of the patient's own beat, to forecast: alone, or fused with each of the `paced` beats.
+
+        It starts `onset_ms` after the stimulus. If that is negative, times count from its start instead.
+        """
+        if not self.study.intrinsic:
+            raise InputError("the twin has no intrinsic beat. Make it with a map whose `rhythm` is intrinsic.")
+        if not abs(onset_ms) <= MAX_DELAY_MS:
+            raise InputError(f"the intrinsic beat cannot start at {onset_ms:g} ms. Give at most ±{MAX_DELAY_MS:g} ms.")
+        own = self.study.intrinsic[0]
+        if paced is None:
+            return Sites(own.sites_mm, np.zeros(len(own.sites_mm), int), own.delay_ms, ("intrinsic",))
+        paced = paced if isinstance(paced, Sites) else Sites.from_coordinates(paced, self.mesh)
+        beats = len(paced.names)
+        return Sites(
+            np.vstack([paced.points_mm, np.tile(own.sites_mm, (beats, 1))]),
+            np.concatenate([paced.beat, np.arange(beats).repeat(len(own.sites_mm))]),
+            np.concatenate([paced.delay_ms, np.tile(own.delay_ms + onset_ms, beats)]) - min(onset_ms, 0),
+            paced.names,
+        )
+
     def forecast(self, sites: Sites | ArrayLike, *, frame_ms: float = 5.0, lat_only: bool = False) -> Forecast:
         """A beat per row of coordinates in the mesh file's frame and unit, or the beats of a `Sites`."""
         sites = self._checked(sites, frame_ms)
@@ -71,7 +93,7 @@ class Twin:
             potential_mv = np.stack([self._on_mesh(np.vstack([*beat.movie_mv(frame_ms, end_ms)])) for beat in beats])
             time_ms = frame_ms * np.arange(potential_mv.shape[1])
         low, high = (None if maps[0] is None else np.stack(maps) for maps in (low_ms, high_ms))
-        return Forecast(np.stack(lat_ms), low, high, potential_mv, time_ms, self._notes(sites))
+        return Forecast(np.stack(lat_ms), low, high, potential_mv, time_ms, self.notes(sites))
 
     def write_forecast(
         self, sites: Sites | ArrayLike, path: str | Path, *, frame_ms: float = 5.0, lat_only: bool = False
@@ -83,7 +105,7 @@ class Twin:
                 out.add_maps(index, *self._maps(beat))
                 for frames in beat.movie_mv(frame_ms, beat.end_ms) if out.wants_frames else ():
                     out.add_frames(index, self._on_mesh(frames))
-            notes = self._notes(sites)
+            notes = self.notes(sites)
             out.extras["notes"] = np.array(notes, str)
         return notes
 
@@ -105,13 +127,15 @@ class Twin:
     def _on_mesh(self, values: np.ndarray) -> np.ndarray:
         return on_all_nodes(self.mesh, values)
 
-    def _notes(self, sites: Sites) -> list[str]:
+    def notes(self, sites: Sites) -> list[str]:
         notes = []
         if not self.summary.time_zero_known:
             notes.append(
                 "No recording gave stimulus_ms, so a typical delay from stimulus to wavefront is assumed. "
                 "A beat's times share that unknown offset, and the interval leaves it out."
             )
+        if self.summary.duration_assumed:
+            notes.append("No recovery was recorded, so the duration of the action potentials is assumed.")
         in_scar = np.unique(sites.beat[self.forecaster.probe(sites.points_mm).silent])
         if names := ", ".join(sites.names[beat] for beat in in_scar):
             notes.append(

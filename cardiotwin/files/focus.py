@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 
 from cardiotwin.errors import InputError
 from cardiotwin.files.mesh import Mesh
+from cardiotwin.files.pacing import SITE_REMEDY
 
 _MIN_POINTS, _MAX_POINTS = 20, 600
 _NEIGHBOURS = 7
@@ -16,18 +17,23 @@ _FASTEST_M_S = 2.0  # a map that spreads faster is carried by the Purkinje syste
 _DEEP_SHARE = 0.12  # of the map's range: a second minimum this far below its pass is no noise
 _EARLY_SHARE = 0.45  # of the time expected at its distance: any later, it may be the same wave breaking through
 _EARLY_FIT = 0.2  # share of the points that locate the focus
+_INTRINSIC = (
+    "For a beat of the heart's own, set rhythm = intrinsic in pacing.csv; for a paced one, give its sites there"
+)
 
 
-def estimate_site(path: Path, points_mm: np.ndarray, lat_ms: np.ndarray, mesh: Mesh) -> np.ndarray:
-    """The place on the mesh that the map spreads from; an error if it does not spread from one."""
+def estimate_site(
+    path: Path, points_mm: np.ndarray, lat_ms: np.ndarray, mesh: Mesh, on_mesh: bool = True
+) -> np.ndarray:
+    """The node that the map spreads from, or in another frame its own point; an error if there is no such place."""
 
-    def refusal(cause: str) -> InputError:
+    def refusal(cause: str, remedy: str = SITE_REMEDY) -> InputError:
         return InputError(
             f"{path}: nothing says where '{path.stem}' was paced, and the site cannot be estimated, as {cause}. "
-            "Add pacing.csv with a row for each recording (recording,x,y,z)."
+            f"{remedy}. That table has a row for each recording (recording,rhythm,x,y,z)."
         )
 
-    timed = np.isfinite(lat_ms)
+    timed, nodes_mm = np.isfinite(lat_ms), mesh.points_mm[mesh.modelled] if on_mesh else points_mm
     points_mm, lat_ms = _thinned(points_mm[timed], lat_ms[timed], mesh.size_mm)
     if len(lat_ms) < _MIN_POINTS:
         raise refusal(f"it has times at fewer than {_MIN_POINTS} places")
@@ -39,7 +45,7 @@ def estimate_site(path: Path, points_mm: np.ndarray, lat_ms: np.ndarray, mesh: M
     sound |= spread_ms == 0
     smooth_ms = np.where(sound, lat_ms, np.median(around_ms, axis=1))[neighbours[:, :4]].mean(axis=1)
     first = int(smooth_ms.argmin())
-    site_mm = _cone_tip(points_mm[sound], lat_ms[sound], points_mm[neighbours[first]], mesh)
+    site_mm = _cone_tip(points_mm[sound], lat_ms[sound], points_mm[neighbours[first]], nodes_mm)
 
     distance_mm = np.linalg.norm(points_mm - site_mm, axis=1)
     elapsed_ms, range_ms = smooth_ms - smooth_ms[first], np.ptp(smooth_ms)
@@ -48,12 +54,17 @@ def estimate_site(path: Path, points_mm: np.ndarray, lat_ms: np.ndarray, mesh: M
         raise refusal("its times do not grow with the distance from one focus")
     slowness = np.median(elapsed_ms) / np.median(distance_mm)
     if slowness < 1 / _FASTEST_M_S:
-        raise refusal(f"it spreads at {1 / max(slowness, 1e-9):.1f} m/s, too fast for a beat from one focus")
+        raise refusal(
+            f"it spreads at {1 / max(slowness, 1e-9):.1f} m/s, too fast for a beat from one focus", _INTRINSIC
+        )
     for other in _other_minima(smooth_ms, neighbours, _DEEP_SHARE * range_ms):
         if elapsed_ms[other] < _EARLY_SHARE * slowness * distance_mm[other]:
-            raise refusal(f"it has more than one focus, near {mesh.place(site_mm)} and {mesh.place(points_mm[other])}")
+            foci = f"{mesh.place(site_mm)} and {mesh.place(points_mm[other])}"
+            raise refusal(f"it has more than one focus, near {foci}", _INTRINSIC)
     if np.mean(elapsed_ms[neighbours[elapsed_ms < 0.1 * range_ms]] > 0.7 * range_ms) > 0.03:
-        raise refusal("its earliest times lie beside its latest, as in re-entry")
+        raise refusal(
+            "its earliest times lie beside its latest, as in re-entry", "Set rhythm = reentrant in pacing.csv"
+        )
     return site_mm
 
 
@@ -71,11 +82,10 @@ def _thinned(points_mm: np.ndarray, lat_ms: np.ndarray, size_mm: float) -> tuple
         side_mm *= max(1.1, (len(starts) / _MAX_POINTS) ** (1 / 3))
 
 
-def _cone_tip(points_mm: np.ndarray, lat_ms: np.ndarray, earliest_mm: np.ndarray, mesh: Mesh) -> np.ndarray:
+def _cone_tip(points_mm: np.ndarray, lat_ms: np.ndarray, earliest_mm: np.ndarray, nodes_mm: np.ndarray) -> np.ndarray:
     """Of the nodes among the earliest points, the one whose distances best explain the times around them."""
     centre_mm = earliest_mm[0]
     near = np.argsort(np.linalg.norm(points_mm - centre_mm, axis=1))[: max(12, int(_EARLY_FIT * len(lat_ms)))]
-    nodes_mm = mesh.points_mm[mesh.modelled]
     gaps_mm = np.linalg.norm(nodes_mm - centre_mm, axis=1)
     candidates_mm = nodes_mm[gaps_mm <= gaps_mm.min() + np.linalg.norm(earliest_mm[-1] - centre_mm)]
     candidates_mm = candidates_mm[:: len(candidates_mm) // 2000 + 1]

@@ -18,11 +18,14 @@ from cardiotwin.files.atomic import atomic_folder, check_output_folder
 from cardiotwin.files.folders import folded, is_litter
 from cardiotwin.files.formats import carto, map3d, opencarp, openep, plain, xdmf
 from cardiotwin.files.formats.matlab import having, read_structs
+from cardiotwin.files.frames import alignment_file
 from cardiotwin.files.guard import check_file, check_limit, listing, parsing
-from cardiotwin.files.pacing import PACING_COLUMNS, paced_files
+from cardiotwin.files.pacing import PACING_COLUMNS, TIME_COLUMNS, WORD_COLUMNS, paced_files
 from cardiotwin.files.point_arrays import names_for
 from cardiotwin.files.settings import Settings, read_settings
 from cardiotwin.files.table import MISSING_CODE, TABLE_SUFFIXES, column_names, read_table, write_table
+from cardiotwin.files.vocabulary import ALIGNMENTS
+from cardiotwin.files.vocabulary import plain as plain_word
 
 MAX_FILES = 500_000  # a CARTO study has several for each point
 _SETTINGS_HELP = {
@@ -31,6 +34,12 @@ _SETTINGS_HELP = {
     "surface": ('"wall"', "wall, endocardium or epicardium; else inferred from the shape"),
     "wall_mm": ("10", "thickness of the wall behind a single surface"),
     "sample_rate_hz": ("1000", "else the file's, else 1000"),
+    "state": ('"baseline"', "which maps to use, by the column of pacing.csv"),
+    "cycle_length_ms": ("600", "likewise; else the slowest"),
+    "scar": ('"lge"', "the mesh's array of scar from imaging"),
+    "scar_tags": ("[3]", "its values that mean scar, unless it runs from 0 to 1"),
+    "border_tags": ("[2]", "its values that mean border zone"),
+    "voltage_thresholds_mv": ("[0.5, 1.5]", "bipolar: dense scar below the first, healthy above the second"),
 }
 
 
@@ -52,6 +61,14 @@ def lay_out(paths: Sequence[Path], folder: Path) -> list[str]:
             getattr(roles, role).append(file)
     settings_file, pacing_file = _only(roles.settings, "settings files"), _only(roles.pacing, "pacing tables")
     settings = read_settings(settings_file) if settings_file else Settings()
+    # Without times a map is of use only as a voltage map, which the pacing table has to say.
+    listed = set(map(folded, read_table(pacing_file, PACING_COLUMNS).text("recording"))) if pacing_file else set()
+    listed -= {name for file in roles.recordings for name in _names_of(file)}
+    roles.recordings += [
+        file
+        for file in files
+        if recording_formats.kind_of(file) in recording_formats.READERS and listed & _names_of(file)
+    ]
     recordings = _choose_recordings(roles.recordings)
     if not recordings:
         raise InputError(
@@ -69,13 +86,16 @@ def lay_out(paths: Sequence[Path], folder: Path) -> list[str]:
         _copy(parts, fresh)
         used = {*parts, settings_file, pacing_file}
         for file, name in names.items():
-            parts = _recording_copies(file, name)
+            parts = _recording_copies(file, name, bool(pacing_file))
             _copy(parts, fresh / "recordings")
             used |= parts.keys()
             notes.append(f"{file.relative_to(common)} is a recording: recordings/{parts[file]}")
         if pacing_file:
-            _write_pacing(pacing_file, names, fresh / "pacing.csv")
+            parts = _write_pacing(pacing_file, names, fresh / "pacing.csv")
+            _copy(parts, fresh)
+            used |= parts.keys()
             notes.append(f"{pacing_file.name} says where the beats were paced: pacing.csv")
+            notes += [f"{file.name} aligns maps to the mesh: {name}" for file, name in parts.items()]
         (fresh / "patient.toml").write_text(_settings_text(settings), "utf-8")
     if spare := [file.name for file in files if file not in used and not carto.is_side_file(file)]:
         notes.append(f"Not needed, not understood or without valid times, and so left out: {listing(spare)}")
@@ -129,6 +149,10 @@ def _roles_of(path: Path) -> list[str]:
     return ["meshes"] * is_mesh + ["recordings"] * is_recording
 
 
+def _names_of(path: Path) -> set[str]:
+    return {folded(path.name), folded(path.stem), carto.map_name(path)}
+
+
 def _any_time(lat_ms: np.ndarray) -> bool:
     return bool((np.isfinite(lat_ms) & (lat_ms != MISSING_CODE)).any())
 
@@ -176,11 +200,13 @@ def _mesh_copies(mesh: Path) -> dict[Path, str]:
     return mesh_formats.neutral_names(parts, "heart")
 
 
-def _recording_copies(path: Path, name: str) -> dict[Path, str]:
+def _recording_copies(path: Path, name: str, with_shell: bool) -> dict[Path, str]:
+    shell = with_shell and path.suffix.lower() != ".mat" and recording_formats.shell_file(path)
+    shells = {shell: f"{name}.mesh"} if shell else {}
     if carto.is_point_list(path):
         points = {file: f"{name}_P{point}_Point_Export.xml" for point, file in carto.point_files(path).items()}
-        return {path: name + carto.POINT_LIST, **points}
-    return mesh_formats.neutral_names([path, *recording_formats.companions(path)], name)
+        return {path: name + carto.POINT_LIST, **points, **shells}
+    return mesh_formats.neutral_names([path, *recording_formats.companions(path)], name) | shells
 
 
 def _copy(names: dict[Path, str], folder: Path) -> None:
@@ -191,22 +217,33 @@ def _copy(names: dict[Path, str], folder: Path) -> None:
             shutil.copyfile(file, folder / name)
 
 
-def _write_pacing(source: Path, names: dict[Path, str], target: Path) -> None:
+def _write_pacing(source: Path, names: dict[Path, str], target: Path) -> dict[Path, str]:
+    """Returns new names for the files of alignment that it refers to."""
     table = read_table(source, PACING_COLUMNS)
     if len({folded(file.stem) for file in names}) < len(names):
         raise InputError(f"{source}: cannot tell apart recordings of one name in different folders. Rename them.")
     columns: dict[str, Sequence[object]] = {"recording": [names[file] for file in paced_files(table, list(names))]}
     for name, unit in table.units.items():
-        if name != "recording":
-            numbers = table.numbers(name, MISSING_CODE if name == "stimulus" else np.nan).tolist()
-            title = f"{name}_{unit or 'ms'}" if name == "stimulus" else f"{name} ({unit})" if unit else name
+        if name in WORD_COLUMNS:
+            columns.setdefault(name, table.words(name))
+        else:
+            numbers = table.numbers(name, MISSING_CODE if name in TIME_COLUMNS else np.nan).tolist()
+            title = f"{name}_{unit or 'ms'}" if name in TIME_COLUMNS else f"{name} ({unit})" if unit else name
             columns[title] = [int(number) if number % 1 == 0 else number for number in numbers]
+    aligns = table.words("align")
+    files = {cell: alignment_file(source, cell) for cell in aligns if cell and plain_word(cell) not in ALIGNMENTS}
+    copies = {file: f"alignment{n}{file.suffix.lower()}" for n, file in enumerate(dict.fromkeys(files.values()), 1)}
+    if copies:
+        columns["align"] = [copies[files[cell]] if cell in files else cell for cell in aligns]
     write_table(target, columns)
+    return copies
 
 
 def _settings_text(settings: Settings) -> str:
     given = asdict(settings)
     return "".join(
-        f"# {key} = {example}  # {meaning}\n" if given[key] is None else f"{key} = {json.dumps(given[key])}\n"
+        f"# {key} = {example}  # {meaning}\n"
+        if given[key] is None
+        else f"{key} = {json.dumps(given[key], ensure_ascii=False)}\n"
         for key, (example, meaning) in _SETTINGS_HELP.items()
     )

@@ -16,6 +16,7 @@ class Context:
     mesh: Mesh
     stimulus_ms: float  # NaN if not known
     sample_rate_hz: float | None
+    needs_times: bool = True  # else voltages or scar tags will do
 
     def sample_step_ms(self, stored_hz: np.ndarray | None, suffix: str) -> tuple[float, tuple[str, ...]]:
         """By the user's rate, else the file's, else the default; with a note unless it is the user's."""
@@ -39,3 +40,4 @@ class Measurements:
     notes: tuple[str, ...] = ()
     site_mm: np.ndarray | None = None  # if the file names its own
     stimulus_ms: float = np.nan  # likewise
+    rejected_count: int = 0  # points that are left out above, as they are evidence of nothing

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,14 @@ import numpy as np
 from cardiotwin.errors import InputError
 from cardiotwin.files.annotations import fibre_notes
 from cardiotwin.files.atomic import atomic_folder
+from cardiotwin.files.conditions import choose_condition
 from cardiotwin.files.folders import find_entry, folded, visible_entries
+from cardiotwin.files.frames import Declaration
 from cardiotwin.files.guard import check_limit, listing
+from cardiotwin.files.imaging import BORDER_ZONE, imaging_scar
 from cardiotwin.files.mesh import Mesh
 from cardiotwin.files.mesh_reader import read_mesh
-from cardiotwin.files.pacing import read_pacing
+from cardiotwin.files.pacing import pacing_columns, read_pacing
 from cardiotwin.files.placement import Vicinity
 from cardiotwin.files.recording import Recording
 from cardiotwin.files.settings import Settings, read_settings
@@ -23,6 +26,7 @@ from cardiotwin.files.units import UNIT_REMEDY
 from cardiotwin.files.vtu import write_mesh
 
 MAX_RECORDINGS = 1000
+VOLTAGE_THRESHOLDS_MV = (0.5, 1.5)  # dense scar below the first, healthy above the second
 _HEART_SIZES_MM = (3.0, 400.0)
 _MARKER = ".cardiotwin-patient"  # no visible file would do: a real patient's folder has them all
 
@@ -37,11 +41,18 @@ class Patient:
     hashes: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by file name
     regions_chosen: bool = False  # whether the user picked the ventricles out
     imaging_scar: np.ndarray | None = None  # [node] 0 to 1, NaN where not imaged
-    voltage_thresholds_mv: tuple[float, float] = (0.5, 1.5)  # dense scar below the first, healthy above the second
+    voltage_thresholds_mv: tuple[float, float] = VOLTAGE_THRESHOLDS_MV
+    rejected_counts: Mapping[str, int] = field(default_factory=dict)  # by recording; those points are not in it
+    declarations: Mapping[str, Declaration] = field(default_factory=dict)  # of the recordings still to be registered
 
 
-def read_patient(folder: str | Path) -> Patient:
-    from cardiotwin.files.recording_reader import read_recording
+def read_patient(folder: str | Path, state: str | None = None, cycle_length_ms: float | None = None) -> Patient:
+    """`state` and `cycle_length_ms` choose among the maps, in place of the keys of patient.toml.
+
+    Maps with a declared frame or surface stay as they were recorded until `cardiotwin.preparation.placed`.
+    """
+    from cardiotwin.files.recording_formats import shell_file
+    from cardiotwin.files.recording_reader import read_counted_recording, read_shell
 
     folder = Path(folder)
     if not folder.is_dir():
@@ -57,19 +68,56 @@ def read_patient(folder: str | Path) -> Patient:
     pacing_file = find_entry(folder, "pacing.csv", "pacing.tsv") or _find_other_pacing(folder)
     pacing = read_pacing(pacing_file, files, vicinity) if pacing_file else None
     recordings, notes = [], [*mesh.notes, *fibre_notes(mesh)]
+    state = settings.state if state is None else state
+    cycle_length_ms = settings.cycle_length_ms if cycle_length_ms is None else cycle_length_ms
+    files, left_out = choose_condition(pacing_file or folder, files, pacing or {}, state, cycle_length_ms)
+    hashes = _hashes(folder, mesh_file, files, filter(None, [settings_file, pacing_file]))
+    rejected_counts, declarations = {}, {}
     for file in files:
-        recording, remarks = read_recording(file, vicinity, pacing, settings.sample_rate_hz)
+        recording, remarks, rejected_counts[file.stem] = read_counted_recording(
+            file, vicinity, pacing, settings.sample_rate_hz
+        )
         recordings.append(recording)
         notes += remarks
-    hashes = _hashes(folder, mesh_file, files, filter(None, [settings_file, pacing_file]))
-    distinct = tuple(dict.fromkeys(notes + ignored))
+        if pacing and file in pacing and (declared := pacing[file].declared):
+            if declared.frame and (shell := shell_file(file)):
+                declared, ignored = replace(declared, shell_mm=read_shell(shell)), ignored - {shell}
+                hashes[f"{file.relative_to(folder).as_posix()} (shell)"] = _sha256([shell])
+            if declared.frame and declared.frame.source and not declared.frame.is_automatic:
+                hashes[f"{file.relative_to(folder).as_posix()} (alignment)"] = _sha256([declared.frame.source])
+            declarations[file.stem] = declared
+    if ignored:
+        left_out.append(
+            f"Ignored {len(ignored)} entries of recordings/ that are no recordings, or share a recording's name."
+        )
+    scar = imaging_scar(mesh, settings.scar, settings.scar_tags, settings.border_tags) if settings.scar else None
+    if scar is not None:
+        share = np.mean(scar[mesh.modelled] > BORDER_ZONE)
+        notes.append(f"Took scar from imaging out of the mesh file, which marks {share:.0%} of the nodes.")
+    low_mv, high_mv = settings.voltage_thresholds_mv or VOLTAGE_THRESHOLDS_MV
     return Patient(
-        mesh, tuple(recordings), settings.surface, settings.wall_mm, distinct, hashes, bool(settings.regions)
+        mesh,
+        tuple(recordings),
+        settings.surface,
+        settings.wall_mm,
+        tuple(dict.fromkeys(notes + left_out)),
+        hashes,
+        regions_chosen=bool(settings.regions),
+        imaging_scar=scar,
+        voltage_thresholds_mv=(float(low_mv), float(high_mv)),
+        rejected_counts=rejected_counts,
+        declarations=declarations,
     )
 
 
-def write_patient(folder: str | Path, mesh: Mesh, recordings: Sequence[Recording]) -> None:
-    """Writes heart.vtu, recordings/*.csv and pacing.csv, in the mesh file's unit."""
+def write_patient(
+    folder: str | Path,
+    mesh: Mesh,
+    recordings: Sequence[Recording],
+    imaging_scar: np.ndarray | None = None,
+    voltage_thresholds_mv: tuple[float, float] = VOLTAGE_THRESHOLDS_MV,
+) -> None:
+    """Writes heart.vtu, recordings/*.csv and pacing.csv, in the mesh file's unit; and patient.toml if it is needed."""
     names = [recording.name for recording in recordings]
     if len(set(map(folded, names))) < len(names) or any(Path(name).name != name or name[:1] in "." for name in names):
         raise InputError(f"{folder}: the recordings {listing(names)} cannot name files. Give plain, distinct names.")
@@ -79,16 +127,19 @@ def write_patient(folder: str | Path, mesh: Mesh, recordings: Sequence[Recording
 
     with atomic_folder(folder, _MARKER) as fresh:
         (fresh / _MARKER).touch()
-        write_mesh(fresh / "heart.vtu", mesh)
+        write_mesh(fresh / "heart.vtu", mesh, {} if imaging_scar is None else {"scar": np.asarray(imaging_scar, float)})
+        settings = "" if imaging_scar is None else 'scar = "scar"\n'
+        if tuple(voltage_thresholds_mv) != VOLTAGE_THRESHOLDS_MV:
+            settings += f"voltage_thresholds_mv = {[float(value) for value in voltage_thresholds_mv]}\n"
+        if settings:
+            (fresh / "patient.toml").write_text(settings, "utf-8")
         for recording in recordings:
             optional = {"scar": recording.silent, "repolarization_ms": recording.repolarization_ms}
             optional["bipolar_mv"] = recording.bipolar_mv
             known = {name: values for name, values in optional.items() if np.isfinite(values).any()}
             columns = {**coordinates(recording.points_mm), "lat_ms": recording.lat_ms, **known}
             write_table(fresh / "recordings" / f"{recording.name}.csv", columns)
-        sites = coordinates(np.array([recording.site_mm for recording in recordings]))
-        stimuli_ms = [0 if recording.timed_from_stimulus else np.nan for recording in recordings]
-        write_table(fresh / "pacing.csv", {"recording": names, **sites, "stimulus_ms": stimuli_ms})
+        write_table(fresh / "pacing.csv", pacing_columns(recordings, mesh.mm_per_unit))
 
 
 def lay_out_patient(paths: Sequence[Path], folder: Path) -> list[str]:
@@ -125,20 +176,19 @@ def _find_other_pacing(folder: Path) -> Path | None:
     return None
 
 
-def _find_recordings(folder: Path) -> tuple[list[Path], list[str]]:
-    """The recordings' files by name, and a note on any other entries beside them."""
+def _find_recordings(folder: Path) -> tuple[list[Path], set[Path]]:
+    """The recordings' files by name, and any other entries beside them."""
     from cardiotwin.files.recording_formats import READERS, choose_recordings
 
     place = find_entry(folder, "recordings")
     files, spare = choose_recordings(visible_entries(place) if place and place.is_dir() else [])
     if not files:
         raise InputError(
-            f"{folder}: has no recordings. Put a file for each paced beat ({', '.join(READERS)}) into its folder "
+            f"{folder}: has no recordings. Put a file for each mapped beat ({', '.join(READERS)}) into its folder "
             "recordings/, or let `cardiotwin init` lay the files out."
         )
     check_limit(place, len(files), MAX_RECORDINGS, "recordings")
-    note = f"Ignored {len(spare)} entries of recordings/ that are no recordings, or share a recording's name."
-    return files, [note] if spare else []
+    return files, set(spare)
 
 
 def _hashes(folder: Path, mesh_file: Path, files: Sequence[Path], others: Iterable[Path]) -> dict[str, str]:

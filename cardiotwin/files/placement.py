@@ -15,9 +15,9 @@ _REACH_FROM_VOLUME, _REACH_FROM_SURFACE = 0.08, 0.14
 FRAME_REMEDY = "Give coordinates in the mesh file's own frame and unit."
 
 
-def table_places(table: Table, mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+def table_places(table: Table, mesh: Mesh, mm_per_unit: float | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Each row's point [row, 3] in mm, and its node, which is -1 where the row gives coordinates."""
-    points_mm = np.column_stack([table.lengths_mm(axis, mesh.mm_per_unit) for axis in "xyz"])
+    points_mm = np.column_stack([table.lengths_mm(axis, mm_per_unit or mesh.mm_per_unit) for axis in "xyz"])
     by_node = np.isnan(points_mm).all(axis=1) & ("node" in table.columns)
     if by_node.any() and "1" in table.units["node"]:
         raise InputError(f"{table.path}: its nodes are headed '{table.units['node']}'. Count them from 0 instead.")
@@ -55,11 +55,11 @@ class Vicinity:
             near[unsure] = self.distances_mm(points_mm[unsure]) <= self.reach_mm
         return near
 
-    def check_sites(self, source: object, labels: list[str], points_mm: np.ndarray) -> None:
+    def check_sites(self, source: object, labels: list[str], points_mm: np.ndarray, remedy: str = FRAME_REMEDY) -> None:
         for row in np.flatnonzero(~self.contains(points_mm)):
             raise InputError(
                 f"{source}: the pacing site {self.mesh.place(points_mm[row])} of {labels[row]} is "
-                f"{self.distances_mm(points_mm[[row]])[0]:.0f} mm from the modelled part of the mesh. {FRAME_REMEDY}"
+                f"{self.distances_mm(points_mm[[row]])[0]:.0f} mm from the modelled part of the mesh. {remedy}"
             )
         self.check_scale(source, points_mm)
 

@@ -92,14 +92,15 @@ def from_point_arrays(
     arrays: Mapping[str, np.ndarray],
     movie: Movie | None = None,
     notes: Sequence[str] = (),
+    rejected_count: int = 0,
 ) -> Measurements:
     """Stored times win over those derived from the movie, unless they belong to a beat before the stimulus."""
-    if "lat" not in arrays and movie is None:
+    if "lat" not in arrays and movie is None and context.needs_times:
         raise InputError(f"{path}: has no activation times or potentials. Name the point array of times `lat_ms`.")
     lat_ms, repolarization_ms, scar, bipolar_mv = (_column(path, name, arrays, len(nodes)) for name in _MEANINGS)
     _drop_never_activated(lat_ms)
     silent = scar if np.isin(scar[np.isfinite(scar)], (0, 1)).all() else np.full(len(nodes), np.nan)
-    remarks = list(notes)
+    remarks, kept = list(notes), np.ones(len(nodes), bool)
     if movie is not None and len(nodes):
         stored = np.isfinite(lat_ms).any() and not np.nanmedian(lat_ms) < context.stimulus_ms
         derived = _reduce(path, movie, context.stimulus_ms, len(nodes), lat_ms if stored else None, remarks)
@@ -108,7 +109,20 @@ def from_point_arrays(
             repolarization_ms = derived[1]
         if np.isnan(silent).all():
             silent = np.where(np.isfinite(lat_ms) & (derived[2] == 1), 0, derived[2])
-    return Measurements(points_mm, nodes, lat_ms, repolarization_ms, silent, bipolar_mv, tuple(remarks))
+        if not stored and not waveforms.rests_like_a_cell(movie.signals_mv):
+            kept = np.isfinite(lat_ms) | (silent == 1)
+    if bad_count := int(np.sum(~kept)):
+        remarks.append(f"{path.stem}: left out {bad_count} flat, noisy or saturated leads.")
+    return Measurements(
+        points_mm[kept],
+        nodes[kept],
+        lat_ms[kept],
+        repolarization_ms[kept],
+        silent[kept],
+        bipolar_mv[kept],
+        tuple(remarks),
+        rejected_count=rejected_count + bad_count,
+    )
 
 
 def _column(path: Path, name: str, arrays: Mapping[str, np.ndarray], count: int) -> np.ndarray:
@@ -148,6 +162,4 @@ def _reduce(
     if lat_ms is None:
         lat_ms = electrograms.activation_ms(time_ms[start:], signals_mv[start:], movie.qrs_ms)
         notes.append("Took signals that do not rest near -80 mV as unipolar electrograms, timed at the steepest fall.")
-        if bad_count := np.isnan(lat_ms).sum():
-            notes.append(f"{path.stem}: left out the times of {bad_count} flat, noisy or saturated leads.")
     return lat_ms, electrograms.recovery_ms(time_ms[start:], signals_mv[start:], lat_ms), unknown

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cardiotwin.errors import InputError
-from cardiotwin.files.folders import beside, folded
+from cardiotwin.files.folders import beside, find_entry, folded
 from cardiotwin.files.formats import carto, map3d, opencarp, openep, plain, vtk, xdmf
 from cardiotwin.files.formats.matlab import read_structs
 from cardiotwin.files.guard import check_file, parsing
@@ -34,6 +34,15 @@ def companions(path: Path) -> list[Path]:
     if kind_of(path) in (".xdmf", ".xmf"):
         return xdmf.data_files(path)
     return list(filter(None, [_site_file(path)]))
+
+
+def shell_file(path: Path) -> Path | None:
+    """The file with the mapping system's surface of this map."""
+    if kind_of(path) == ".mat":
+        case = openep.find_case(read_structs(path))
+        return path if case and openep.has_surface(case) else None
+    file = find_entry(path.parent, f"{carto.map_name(path)}.mesh")
+    return file if file and file.is_file() and carto.is_mesh(file) else None
 
 
 def choose_recordings(entries: Sequence[Path]) -> tuple[list[Path], list[Path]]:

@@ -1,53 +1,93 @@
 """The one entry point for recordings: a file's measurements, joined to their pacing and checked against the mesh."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from cardiotwin.errors import InputError
 from cardiotwin.files.focus import estimate_site
+from cardiotwin.files.frames import ALIGN_REMEDY, spread_over
 from cardiotwin.files.measurements import Context, Measurements
-from cardiotwin.files.pacing import Pacing
-from cardiotwin.files.placement import FRAME_REMEDY, Vicinity
-from cardiotwin.files.recording import Recording
+from cardiotwin.files.mesh_formats import read_raw_mesh
+from cardiotwin.files.pacing import SITE_REMEDY, Pacing
+from cardiotwin.files.placement import Vicinity
+from cardiotwin.files.recording import PACED, REENTRANT, Recording
 from cardiotwin.files.recording_formats import read_measurements
 
 _MAX_FAR_SHARE = 1 / 3
 _MAX_BEAT_MS = 2000.0
+_UNSTATED = Pacing(None, np.nan)
 
 
 def read_recording(
     path: Path, vicinity: Vicinity, pacing: Mapping[Path, Pacing] | None, sample_rate_hz: float | None
 ) -> tuple[Recording, list[str]]:
     """The recording, and notes on what was assumed or left out. `pacing` is None where there is no pacing.csv."""
-    row, mesh = (pacing or {}).get(path), vicinity.mesh
-    stimulus_ms = row.stimulus_ms if row else np.nan
-    found = read_measurements(path, Context(mesh, stimulus_ms, sample_rate_hz))
-    site_mm = row.site_mm if row else found.site_mm
-    if not row and site_mm is not None:
+    return read_counted_recording(path, vicinity, pacing, sample_rate_hz)[:2]
+
+
+def read_counted_recording(
+    path: Path, vicinity: Vicinity, pacing: Mapping[Path, Pacing] | None, sample_rate_hz: float | None
+) -> tuple[Recording, list[str], int]:
+    """Also how many of its points were rejected."""
+    row, mesh = (pacing or {}).get(path, _UNSTATED), vicinity.mesh
+    rhythm, on_mesh = row.rhythm or PACED, row.declared.frame is None
+    if not on_mesh:
+        mesh = replace(mesh, mm_per_unit=1.0)  # a mapping system's frame is in mm
+    found = read_measurements(path, Context(mesh, row.stimulus_ms, sample_rate_hz, rhythm != REENTRANT))
+    site_mm = found.site_mm if row.site_mm is None else row.site_mm
+    if rhythm != PACED:
+        site_mm = np.full(3, np.nan)
+    elif row.site_mm is None and site_mm is not None:
         vicinity.check_sites(path, [f"recording '{path.stem}'"], site_mm[None])
-    kept, notes = _points_at_mesh(path, found, vicinity)
-    stimulus_ms = found.stimulus_ms if np.isnan(stimulus_ms) else stimulus_ms
-    timed = bool(np.isfinite(stimulus_ms))
+    if not on_mesh and (found.nodes >= 0).any():
+        raise InputError(f"{path}: lies at the mesh's own nodes, so it needs no alignment. Leave its `align` empty.")
+    kept, notes = _points_at_mesh(path, found, vicinity) if on_mesh else (np.ones(len(found.nodes), bool), [])
+    stimulus_ms = found.stimulus_ms if np.isnan(row.stimulus_ms) else row.stimulus_ms
+    timed = rhythm == PACED and bool(np.isfinite(stimulus_ms))
     lat_ms, repolarization_ms = (
         np.where(found.silent == 1, np.nan, times_ms - (stimulus_ms if timed else 0))[kept]
         for times_ms in (found.lat_ms, found.repolarization_ms)
     )
-    _check_times(path, lat_ms[np.isfinite(lat_ms)], timed)
+    points_mm, silent = found.points_mm[kept], found.silent[kept]
+    bipolar_mv = np.where(found.bipolar_mv < 0, np.nan, found.bipolar_mv)[kept]
+    if rhythm != REENTRANT:
+        _check_times(path, lat_ms[np.isfinite(lat_ms)], timed, bool(np.isfinite(bipolar_mv).any()))
+    elif np.isnan([lat_ms, silent, bipolar_mv]).all():
+        raise InputError(f"{path}: has no voltage, scar tag or time. Add `bipolar_mv` or `scar` to it, or remove it.")
     if (early := repolarization_ms <= lat_ms).any():
         repolarization_ms[early] = np.nan
         notes.append(f"{path.stem}: left out {early.sum()} repolarisation times that precede activation.")
-    points_mm, bipolar_mv = found.points_mm[kept], np.where(found.bipolar_mv < 0, np.nan, found.bipolar_mv)[kept]
-    if site_mm is None and pacing is not None:
-        raise InputError(f"{path}: no row of pacing.csv says where '{path.stem}' was paced. Add one (recording,x,y,z).")
+    if site_mm is None and pacing is not None and not row.rhythm:
+        raise InputError(
+            f"{path}: no row of pacing.csv says where '{path.stem}' was paced. {SITE_REMEDY}, "
+            "or paced to have the site estimated."
+        )
     if site_mm is None:
-        site_mm = estimate_site(path, points_mm, lat_ms, mesh)
+        site_mm = estimate_site(path, points_mm, lat_ms, mesh, on_mesh)
         notes.append(f"{path.stem}: estimated its pacing site from its map, at {mesh.place(site_mm)}.")
     recording = Recording(
-        path.stem, site_mm, points_mm, lat_ms, timed, found.silent[kept], repolarization_ms, bipolar_mv
+        path.stem,
+        site_mm,
+        points_mm,
+        lat_ms,
+        timed,
+        silent,
+        repolarization_ms,
+        bipolar_mv,
+        rhythm=rhythm,
+        other_sites_mm=row.other_sites_mm,
+        other_delays_ms=row.other_delays_ms,
     )
-    return recording, [*found.notes, *notes]
+    return recording, [*found.notes, *notes], found.rejected_count
+
+
+def read_shell(path: Path) -> np.ndarray:
+    """Points spread over a mapping system's surface, in mm."""
+    grid = read_raw_mesh(path).grid
+    return spread_over(np.array(grid.points, float), grid.cell_connectivity.reshape(-1, 3))
 
 
 def _points_at_mesh(path: Path, found: Measurements, vicinity: Vicinity) -> tuple[np.ndarray, list[str]]:
@@ -58,7 +98,7 @@ def _points_at_mesh(path: Path, found: Measurements, vicinity: Vicinity) -> tupl
     if far > _MAX_FAR_SHARE * len(kept):
         raise InputError(
             f"{path}: {far} of its {len(kept)} electrodes are more than {vicinity.reach_mm:.2g} mm from the mesh. "
-            f"{FRAME_REMEDY}"
+            f"{ALIGN_REMEDY}"
         )
     if (free & kept).any():
         vicinity.check_scale(path, found.points_mm[free & kept])
@@ -66,9 +106,10 @@ def _points_at_mesh(path: Path, found: Measurements, vicinity: Vicinity) -> tupl
     return kept, [f"{path.stem}: left out {count} points {reason}." for reason, count in reasons.items() if count]
 
 
-def _check_times(path: Path, lat_ms: np.ndarray, timed: bool) -> None:
+def _check_times(path: Path, lat_ms: np.ndarray, timed: bool, has_voltages: bool) -> None:
     if not len(lat_ms):
-        raise InputError(f"{path}: has no valid activation time on the mesh. Fill in its times, or remove it.")
+        other = " To use its voltages alone, set rhythm = voltage in pacing.csv." * has_voltages
+        raise InputError(f"{path}: has no valid activation time on the mesh. Fill in its times, or remove it.{other}")
     if np.ptp(lat_ms) > _MAX_BEAT_MS or (len(lat_ms) >= 5 and np.ptp(lat_ms) < 1):
         raise InputError(
             f"{path}: activation times from {lat_ms.min():g} to {lat_ms.max():g} ms are not those of one beat. "

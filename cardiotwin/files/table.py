@@ -3,12 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, compress, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,9 +35,18 @@ _SYNONYMS = {
     **dict.fromkeys(("bipolar_voltage", "bipolar_amplitude", "voltage_bipolar", "bip"), "bipolar"),
     **dict.fromkeys(("beat_id", "beat_name", "beat_number"), "beat"),
     **dict.fromkeys(("node_id", "node_index"), "node"),
+    **dict.fromkeys(("cl", "pcl", "bcl", "cyclelength", "pacing_cycle_length"), "cycle_length"),
+    **dict.fromkeys(("reject", "is_rejected", "excluded", "exclude", "bad", "discarded"), "rejected"),
+    **dict.fromkeys(("include", "included", "valid", "is_valid"), "accepted"),
+    **dict.fromkeys(("alignment", "registration"), "align"),
+    "point_status": "status",
+    **{f"mesh_{axis}": axis for axis in "xyz"},
+    **{f"{axis}_map": f"map_{axis}" for axis in "xyz"},
 }
-_TEXT_COLUMNS = ("recording", "beat")
-_UNUSED_COLUMNS = ("unipolar", "bipole", "polar")  # no misspellings, though they look like one
+_TEXT_COLUMNS = ("recording", "beat", "rhythm", "state", "chamber", "surface", "align", "session", "status")
+# No misspellings, though they look like one.
+_UNUSED_COLUMNS = ("unipolar", "bipole", "polar", "projected", "stage", "stats")
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")  # with apostrophes too, so that taking one off undoes adding it
 _MAX_TITLE_LINES = 100
 _PLAIN_DIGITS = str.maketrans("\N{MINUS SIGN}", "-", " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -57,6 +66,7 @@ class Table:
     lines: Sequence[int]  # each row's line in the file
     columns: Mapping[str, Sequence[str]]  # by name, without the unit
     units: Mapping[str, str]
+    whole: "Table | None" = None  # that these rows are part of
 
     def error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[row]}: {' '.join(problem.split())}")
@@ -66,7 +76,18 @@ class Table:
         for row, cell in enumerate(cells):
             if "\N{REPLACEMENT CHARACTER}" in cell:
                 raise self.error(row, f"the {name} '{cell}' is not UTF-8 text. Save the table as CSV in UTF-8.")
-        return cells
+        return [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
+
+    def words(self, name: str) -> list[str]:
+        """Empty where a cell says that there is no value."""
+        return ["" if cell.lower() in _MISSING_WORDS else cell for cell in self.text(name)]
+
+    def at(self, kept: np.ndarray) -> "Table":
+        """With only the rows of a mask. The decimal mark is still the whole table's."""
+        if kept.all():
+            return self
+        columns = {name: list(compress(cells, kept)) for name, cells in self.columns.items()}
+        return replace(self, lines=list(compress(self.lines, kept)), columns=columns, whole=self.whole or self)
 
     def times_ms(self, name: str) -> np.ndarray:
         return self.numbers(name) * self._scale(name, MS_PER_UNIT, 1.0)
@@ -131,6 +152,8 @@ class Table:
     @cached_property
     def _decimal_mark(self) -> str:
         """From the first number that shows it: 1,234 alone could be either."""
+        if self.whole:
+            return self.whole._decimal_mark
         usual, other = ",." if self.delimiter == ";" else ".,"
         columns = [cells for name, cells in self.columns.items() if name not in _TEXT_COLUMNS]
         marks = set()
@@ -153,8 +176,12 @@ class Table:
 
 
 def read_table(path: Path, names: Sequence[str]) -> Table:
-    """Reads a table of places (`x,y,z` or `node`) and whichever of the columns `names` it has."""
-    if (found := _open_table(path)) is None:
+    """Reads a table of places (`x,y,z` or `node`) and whichever of the columns `names` it has.
+
+    A table of recordings needs no places.
+    """
+    found = _open_table(path) or (_open_table(path, _names_recordings) if "recording" in names else None)
+    if found is None:
         raise InputError(
             f"{path}: has no header with the columns `x,y,z` or `node`. Add a line that names the columns."
         )
@@ -183,16 +210,26 @@ def read_table(path: Path, names: Sequence[str]) -> Table:
 
 
 def column_names(path: Path) -> list[str]:
-    """Without their units; none if the file is no table of places."""
-    return [name_and_unit(title)[0] for title in found.titles] if (found := _open_table(path)) else []
+    """Without their units; none if the file is no table of places or of recordings."""
+    found = _open_table(path) or _open_table(path, _names_recordings)
+    return [name_and_unit(title)[0] for title in found.titles] if found else []
 
 
 def write_table(path: str | Path, columns: Mapping[str, Iterable[object]]) -> None:
-    """Numbers are written in full; NaN is left empty."""
+    """Numbers are written in full; NaN is left empty. Text that a spreadsheet would run gets an apostrophe."""
     with atomic_file(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows([cell if cell == cell else "" for cell in row] for row in zip(*columns.values(), strict=True))
+        quoting_writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        for row in chain([columns], zip(*columns.values(), strict=True)):
+            # Before Python 3.13 a bare carriage return is not quoted, and would start a row of its own.
+            breaks = any(isinstance(cell, str) and "\r" in cell for cell in row)
+            (quoting_writer if breaks else writer).writerow(map(_inert, row))
+
+
+def _inert(cell: object) -> object:
+    if isinstance(cell, str):
+        return f"'{cell}" if _FORMULA.match(cell) else cell
+    return cell if cell == cell else ""
 
 
 def _is_comment(row: Sequence[str], header: Sequence[str]) -> bool:
@@ -210,26 +247,33 @@ def name_and_unit(title: str) -> tuple[str, str]:
     return _SYNONYMS.get(name, name), unit
 
 
-def _open_table(path: Path) -> _Header | None:
+def _names_places(names: set[str]) -> bool:
+    return names >= {"x", "y", "z"} or "node" in names
+
+
+def _names_recordings(names: set[str]) -> bool:
+    return "recording" in names and not names.isdisjoint(("rhythm", "state", "cycle_length", "chamber", "align"))
+
+
+def _open_table(path: Path, is_header: Callable[[set[str]], bool] = _names_places) -> _Header | None:
     if path.suffix.lower() in OTHER_WORKBOOKS:
         raise InputError(f"{path}: such workbooks are not supported. Save it as .xlsx or .csv.")
     texts = sheet_texts(path) if path.suffix.lower() == ".xlsx" else {"": read_text(path)}
     with parsing(path, "a table"):
-        tables = {sheet: found for sheet, text in texts.items() if (found := _find_header(io.StringIO(text)))}
+        tables = {name: found for name, text in texts.items() if (found := _find_header(io.StringIO(text), is_header))}
     if len(tables) > 1:
         raise InputError(f"{path}: the sheets {listing(tables)} each hold a table. Save each in a file of its own.")
     return next(iter(tables.values()), None)
 
 
-def _find_header(stream: io.StringIO) -> _Header | None:
+def _find_header(stream: io.StringIO, is_header: Callable[[set[str]], bool]) -> _Header | None:
     for line_number in range(1, _MAX_TITLE_LINES + 1):
         line = stream.readline()[:10000].removeprefix("# ")  # as NumPy writes a header
         splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in ",;\t|"}
         if all(len(cells) == 1 for cells in splits.values()) and " x y z " in f" {' '.join(line.lower().split())} ":
             splits = {" ": line.split()}
         for delimiter, cells in sorted(splits.items(), key=lambda split: -len(split[1])):
-            names = {name_and_unit(cell)[0] for cell in cells}
-            if names >= {"x", "y", "z"} or "node" in names:
+            if is_header({name_and_unit(cell)[0] for cell in cells}):
                 return _Header(stream, line_number, delimiter, [cell.strip() for cell in cells])
     return None
 
@@ -238,7 +282,7 @@ def _choose_columns(path: Path, found: Sequence[str], wanted: Sequence[str]) -> 
     for name in wanted:
         if found.count(name) > 1:
             raise InputError(f"{path}: has {found.count(name)} columns that mean `{name}`. Keep one of them.")
-        others = [other for other in found if other not in _UNUSED_COLUMNS]
+        others = [other for other in found if other not in (*_UNUSED_COLUMNS, *wanted)]
         if name not in found and len(name) > 1 and (close := get_close_matches(name, others, 1, cutoff=0.8)):
             raise InputError(f"{path}: the column `{close[0]}` looks like `{name}`. Correct its name, or remove it.")
     return {name: found.index(name) for name in wanted if name in found}

@@ -63,13 +63,15 @@ def test_upper_case_litter_and_read_only_folders_change_nothing(each_lab, tmp_pa
 
 def test_a_carto_points_own_file_decides_its_time(copy_of):
     folder = copy_of("carto-points")
+    count = len(only_beat(folder)[0].lat_ms)
     for point, annotation in (1, 1990), (2, -8000), (3, 2300):
         times = f'<Annotations Reference_Annotation="2000" Map_Annotation="{annotation}"/>'
         text = f'<Point>{times}<WOI From="-20" To="180"/></Point>'
         (folder / f"recordings/map_P{point}_Point_Export.xml").write_text(text)
     (folder / "recordings/map_P1_ECG_Export.txt").write_text("ECG_Export_4.0")
     recording, notes = only_beat(folder)
-    assert_array_equal(recording.lat_ms[:3], [-10, np.nan, np.nan])
+    assert_array_equal(recording.lat_ms[:2], [-10, np.nan])
+    assert len(recording.lat_ms) == count - 1 and read_patient(folder).rejected_counts == {"map_car": 1}
     assert "1 points outside the window" in notes and "Ignored" not in notes
     for name in "map_car.txt", "map.mesh":
         (folder / "recordings" / name).unlink()

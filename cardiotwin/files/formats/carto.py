@@ -81,12 +81,16 @@ def read_vertex_times(path: Path, context: Context) -> Measurements:
 
 
 def read_points(path: Path, context: Context) -> Measurements:
-    points_mm, arrays, notes = measured_points(path)
-    return from_point_arrays(path, context, points_mm, np.full(len(points_mm), -1), arrays, notes=notes)
+    points_mm, arrays, outside = measured_points(path)
+    notes = [f"{path.stem}: left out {outside} points outside the window of interest."] if outside else []
+    return from_point_arrays(path, context, points_mm, np.full(len(points_mm), -1), arrays, None, notes, outside)
 
 
-def measured_points(path: Path) -> tuple[np.ndarray, dict[str, np.ndarray], list[str]]:
-    """The points of a `_car.txt` with their `lat` and `bipolar`. A point's XML file overrides its row's time."""
+def measured_points(path: Path) -> tuple[np.ndarray, dict[str, np.ndarray], int]:
+    """The points of a `_car.txt` with their `lat` and `bipolar`. A point's XML file overrides its row's time.
+
+    Points outside their window of interest are left out, and counted.
+    """
     check_file(path, MAX_TABLE_BYTES)
     with parsing(path, "a CARTO point list"):
         version, *lines = path.read_text("latin-1").split("\n")
@@ -98,14 +102,12 @@ def measured_points(path: Path) -> tuple[np.ndarray, dict[str, np.ndarray], list
         table = np.array([(row[2], *row[4:7], *row[11:13]) for row in rows], float).reshape(-1, 6)
     if not np.isfinite(table[:, :4]).all():
         raise InputError(f"{path}: a point has a NaN or infinite coordinate. Remove its row.")
-    lat_ms, files, outside = table[:, 5], point_files(path), 0
+    lat_ms, files, kept = table[:, 5], point_files(path), np.ones(len(table), bool)
     for row, point in enumerate(table[:, 0].tolist()):
         if file := files.get(int(point)):
             time_ms, (start_ms, end_ms) = _annotation(file)
-            excluded = time_ms != MISSING_CODE and not start_ms <= time_ms <= end_ms
-            lat_ms[row], outside = np.nan if excluded else time_ms, outside + excluded
-    notes = [f"{path.stem}: left out the times of {outside} points outside the window of interest."] if outside else []
-    return table[:, 1:4], {"lat": lat_ms, "bipolar": table[:, 4]}, notes
+            lat_ms[row], kept[row] = time_ms, time_ms == MISSING_CODE or start_ms <= time_ms <= end_ms
+    return table[kept, 1:4], {"lat": lat_ms[kept], "bipolar": table[kept, 4]}, int(np.sum(~kept))
 
 
 def _annotation(path: Path) -> tuple[float, tuple[float, float]]:

@@ -72,7 +72,7 @@ def recording_from(path: Path, structs: Sequence[Struct], context: Context) -> M
     rows = leads[nodes] - 1
 
     step_ms, notes = context.sample_step_ms(field_of(beat, "samplefrequency"), ".mat")
-    if bad_count := (leads > 0).sum() - len(nodes):
+    if bad_count := int((leads > 0).sum()) - len(nodes):
         notes += (f"{path.stem}: left out {bad_count} bad leads.",)
     stored = {
         "lat": at if at.size else _fiducials(beat, _ACTIVATION, lead_count),
@@ -93,7 +93,7 @@ def recording_from(path: Path, structs: Sequence[Struct], context: Context) -> M
         movie = Movie(time_ms, scale * signals[rows].T, (qrs_ms[0], qrs_ms[1]))
     if np.isnan(context.stimulus_ms):
         context = replace(context, stimulus_ms=stimulus_ms)
-    found = from_point_arrays(path, context, mesh.points_mm[nodes], nodes, arrays, movie, notes)
+    found = from_point_arrays(path, context, mesh.points_mm[nodes], nodes, arrays, movie, notes, bad_count)
     return replace(found, site_mm=_pacing_site(path, beat, leads, mesh), stimulus_ms=stimulus_ms)
 
 

@@ -12,6 +12,8 @@ from cardiotwin.files.measurements import Context, Measurements
 from cardiotwin.files.point_arrays import from_point_arrays, own_points
 from cardiotwin.files.table import MISSING_CODE
 
+_VERTEX_FIELDS = ("surface.trirep.x", "surface.trirep.points")
+
 
 def find_case(structs: Sequence[Struct]) -> Struct | None:
     case = structs[0].get("userdata")
@@ -28,9 +30,16 @@ def mesh_from(path: Path, case: Struct) -> RawMesh:
     return RawMesh(simplex_grid(path, _vertices(path, case), triangles - 1), 1.0, by_catheter=True)
 
 
+def has_surface(case: Struct) -> bool:
+    return bool(field_of(case, *_VERTEX_FIELDS).size)
+
+
 def recording_from(path: Path, case: Struct, context: Context) -> Measurements:
     samples = _annotated_samples(case)
-    if not np.isfinite(samples).any():
+    bipolar_mv = field_of(case, "electric.voltages.bipolar")
+    if not context.needs_times and not samples.size:
+        samples = np.full(len(bipolar_mv), np.nan)
+    if not np.isfinite(samples).any() and (context.needs_times or not np.isfinite(bipolar_mv).any()):
         return _interpolated(path, case, context)
     points_mm = as_rows(field_of(case, "electric.egmx", "electric.egmsurfx"), 3)
     include, window = field_of(case, "electric.include"), field_of(case, "electric.annotations.woi")
@@ -44,11 +53,12 @@ def recording_from(path: Path, case: Struct, context: Context) -> Measurements:
         kept, reason = kept & ~((samples < start) | (samples > end)), "outside the window of interest"
     step_ms, notes = context.sample_step_ms(field_of(case, "electric.samplefrequency"), ".mat")
     arrays = {"lat": step_ms * samples[kept]}
-    if (bipolar_mv := field_of(case, "electric.voltages.bipolar")).size:
+    if bipolar_mv.size:
         arrays["bipolar"] = bipolar_mv[kept]
     if not kept.all():
         notes += (f"{path.stem}: left out {np.sum(~kept)} points {reason}.",)
-    return from_point_arrays(path, context, points_mm[kept], np.full(kept.sum(), -1), arrays, notes=notes)
+    nodes = np.full(kept.sum(), -1)
+    return from_point_arrays(path, context, points_mm[kept], nodes, arrays, None, notes, len(kept) - len(nodes))
 
 
 def _annotated_samples(case: Struct) -> np.ndarray:
@@ -58,7 +68,7 @@ def _annotated_samples(case: Struct) -> np.ndarray:
 
 
 def _interpolated(path: Path, case: Struct, context: Context) -> Measurements:
-    if not has_times(case):
+    if not has_times(case) and (context.needs_times or not field_of(case, "surface.act_bip").size):
         raise InputError(f"{path}: has no valid activation time, at its points or on its surface. Remove it.")
     lat_ms, bipolar_mv = as_rows(field_of(case, "surface.act_bip"), 2).T
     places = own_points(path, _vertices(path, case), context.mesh, 1.0)
@@ -67,7 +77,7 @@ def _interpolated(path: Path, case: Struct, context: Context) -> Measurements:
 
 
 def _vertices(path: Path, case: Struct) -> np.ndarray:
-    if not (points := field_of(case, "surface.trirep.x", "surface.trirep.points")).size:
+    if not (points := field_of(case, *_VERTEX_FIELDS)).size:
         raise InputError(
             f"{path}: its `surface.triRep` is missing, or an object that only MATLAB can open. There, run "
             "t = userdata.surface.triRep; userdata.surface.triRep = struct('X', t.X, 'Triangulation', "

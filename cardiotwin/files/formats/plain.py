@@ -11,20 +11,27 @@ from cardiotwin.files.measurements import Context, Measurements
 from cardiotwin.files.placement import table_places
 from cardiotwin.files.point_arrays import Movie, from_point_arrays
 from cardiotwin.files.table import read_table
+from cardiotwin.files.vocabulary import STATUSES, meanings
 from cardiotwin.files.waveforms import rests_like_a_cell
 
 _SIGNAL_KEYS = ("potential_mv", "electrogram_mv")
 
 
 def read_times(path: Path, context: Context) -> Measurements:
-    table = read_table(path, ("lat", "scar", "repolarization", "bipolar"))
-    if "lat" not in table.columns:
+    table = read_table(path, ("lat", "scar", "repolarization", "bipolar", "rejected", "accepted", "status"))
+    if "lat" not in table.columns and context.needs_times:
         raise InputError(f"{path}: has no column `lat_ms`. Give that name to the column of activation times.")
-    lat_ms, silent = table.times_ms("lat"), table.flags("scar")
+    status = np.array(meanings(table, "status", STATUSES) if "status" in table.columns else [""])
+    rejected = (table.flags("rejected") == 1) | (table.flags("accepted") == 0) | (status == "rejected")
+    table, status = table.at(~rejected), np.broadcast_to(status, len(rejected))[~rejected]
+    lat_ms = np.where(status == "missing", np.nan, table.times_ms("lat"))
+    silent = np.where(status == "scar", 1, table.flags("scar"))
     if not np.isnan(silent).all():
         silent[np.isnan(silent) & ~np.isnan(lat_ms)] = 0  # people tag the scar and leave the rest blank
     others = table.times_ms("repolarization"), silent, table.voltages_mv("bipolar")
-    return Measurements(*table_places(table, context.mesh), lat_ms, *others)
+    count = int(rejected.sum())
+    notes = (f"{path.stem}: left out {count} rejected points.",) if count else ()
+    return Measurements(*table_places(table, context.mesh), lat_ms, *others, notes, rejected_count=count)
 
 
 def read_archive(path: Path, context: Context) -> Measurements:

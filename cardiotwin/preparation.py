@@ -6,6 +6,7 @@ from cardiotwin.anatomy.wall import is_open_like_a_sock
 from cardiotwin.errors import InputError
 from cardiotwin.files import Patient
 from cardiotwin.files.annotations import anatomical_fibres, node_labels
+from cardiotwin.registration import register_maps
 
 
 def heart_of(patient: Patient) -> Heart:
@@ -25,3 +26,8 @@ def heart_of(patient: Patient) -> Heart:
             'tags as `regions` in patient.toml. If it is the ventricles alone, set surface = "wall" there.'
         )
     return heart
+
+
+def placed(patient: Patient, heart: Heart) -> Patient:
+    """The patient with every recording in the mesh's frame, on its own surface."""
+    return register_maps(patient, heart) if patient.declarations else patient

@@ -20,7 +20,10 @@ def run(options: Namespace) -> None:
 
     print(*lay_out_patient(options.files, options.out), sep="\n")
     try:
-        read_patient(options.out)
+        if (patient := read_patient(options.out)).declarations:
+            from cardiotwin.preparation import heart_of, placed
+
+            placed(patient, heart_of(patient))
     except InputError as error:
         print(f"Wrote {options.out}, but it is not ready yet. {error}")
     else:

@@ -69,12 +69,12 @@ def read_frame(pacing_file: Path, align: str, vicinity: Vicinity) -> Frame:
     return Frame(path, transform=_read_transform(path, vicinity.mesh.mm_per_unit))
 
 
-def spread_over(points_mm: np.ndarray, triangles: np.ndarray, count: int = 2000) -> np.ndarray:
-    """Points on a surface, as dense on its large triangles as on its small ones."""
+def spread_over(points_mm: np.ndarray, triangles: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points on a surface, as dense on its large triangles as on its small ones, and the triangle of each."""
     corners, rng = points_mm[triangles], np.random.default_rng(0)
     areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1).cumsum()
     chosen = np.searchsorted(areas, (np.arange(count) + 0.5) / count * areas[-1])
-    return np.einsum("pc,pcx->px", rng.dirichlet(np.ones(3), count), corners[chosen])
+    return np.einsum("pc,pcx->px", rng.dirichlet(np.ones(3), count), corners[chosen]), chosen
 
 
 def _read_landmarks(path: Path, vicinity: Vicinity) -> np.ndarray:

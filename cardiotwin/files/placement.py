@@ -12,6 +12,7 @@ from cardiotwin.files.units import size_of
 
 # Shares of the heart's size. A surface has a wall behind it, whose points may be half a thick wall away or more.
 _REACH_FROM_VOLUME, _REACH_FROM_SURFACE = 0.08, 0.14
+MAX_FAR_SHARE = 1 / 3  # of a map's points; with more out of reach, it is in the wrong place
 FRAME_REMEDY = "Give coordinates in the mesh file's own frame and unit."
 
 

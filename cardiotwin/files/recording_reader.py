@@ -12,11 +12,11 @@ from cardiotwin.files.frames import ALIGN_REMEDY, spread_over
 from cardiotwin.files.measurements import Context, Measurements
 from cardiotwin.files.mesh_formats import read_raw_mesh
 from cardiotwin.files.pacing import SITE_REMEDY, Pacing
-from cardiotwin.files.placement import Vicinity
+from cardiotwin.files.placement import MAX_FAR_SHARE, Vicinity
 from cardiotwin.files.recording import PACED, REENTRANT, Recording
 from cardiotwin.files.recording_formats import read_measurements
 
-_MAX_FAR_SHARE = 1 / 3
+_SHELL_POINTS = 2000
 _MAX_BEAT_MS = 2000.0
 _UNSTATED = Pacing(None, np.nan)
 
@@ -87,7 +87,7 @@ def read_counted_recording(
 def read_shell(path: Path) -> np.ndarray:
     """Points spread over a mapping system's surface, in mm."""
     grid = read_raw_mesh(path).grid
-    return spread_over(np.array(grid.points, float), grid.cell_connectivity.reshape(-1, 3))
+    return spread_over(np.array(grid.points, float), grid.cell_connectivity.reshape(-1, 3), _SHELL_POINTS)[0]
 
 
 def _points_at_mesh(path: Path, found: Measurements, vicinity: Vicinity) -> tuple[np.ndarray, list[str]]:
@@ -95,7 +95,7 @@ def _points_at_mesh(path: Path, found: Measurements, vicinity: Vicinity) -> tupl
     kept = vicinity.mesh.modelled[found.nodes]
     kept[free] = vicinity.contains(found.points_mm[free])
     far, unmodelled = (free & ~kept).sum(), (~free & ~kept).sum()
-    if far > _MAX_FAR_SHARE * len(kept):
+    if far > MAX_FAR_SHARE * len(kept):
         raise InputError(
             f"{path}: {far} of its {len(kept)} electrodes are more than {vicinity.reach_mm:.2g} mm from the mesh. "
             f"{ALIGN_REMEDY}"

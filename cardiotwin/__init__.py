@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cardiotwin.errors import InputError
     from cardiotwin.files import Mesh, Patient, Recording, Sites, read_patient, read_sites
-    from cardiotwin.methods.personalize import personalize
+    from cardiotwin.methods.personalize import personalize, refit
     from cardiotwin.storage import load_twin, save_twin
     from cardiotwin.twin.twin import Forecast, Twin
 
@@ -22,6 +22,7 @@ __all__ = [
     "personalize",
     "read_patient",
     "read_sites",
+    "refit",
     "save_twin",
 ]
 _HOMES = ("errors", "files", "twin.twin", "storage", "methods.personalize")  # lightest first

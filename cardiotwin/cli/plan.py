@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cardiotwin.cli.arguments import count
+from cardiotwin.cli.arguments import add_intrinsic, count
 from cardiotwin.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ SITE_OPTIONS = ("candidates", "surface", "count")
 # Each question, and the options that it takes.
 RANKING, NEXT, ORIGIN = "ranking sites", "--next-recording", "--origin"
 OPTIONS = {
-    RANKING: ("by", "first", "delays_ms", "baseline", *SITE_OPTIONS),
+    RANKING: ("by", "first", "intrinsic", "delays_ms", "baseline", *SITE_OPTIONS),
     NEXT: ("electrodes", *SITE_OPTIONS),
     ORIGIN: (),
 }
@@ -40,12 +40,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--by", choices=("total", "dyssynchrony"), type=str.lower, help="total activation time (default), or left-right"
     )
     ranking.add_argument("--first", nargs="+", action="append", metavar=SITE, help="a fixed lead; may be repeated")
-    ranking.add_argument(
-        "--delays-ms", nargs="+", type=float, metavar="MS", help="after --first, to choose from (default -40 to 40)"
-    )
-    ranking.add_argument(
-        "--baseline", nargs="+", action="append", metavar=SITE, help="the beat to compare with (default --first alone)"
-    )
+    add_intrinsic(ranking, "fuse with the patient's own beat, which starts MS after the stimulus, or --first's")
+    text = "of each site's stimulus, to choose from (default -40 to 40 with --first, else 0)"
+    ranking.add_argument("--delays-ms", nargs="+", type=float, metavar="MS", help=text)
+    text = "the beat to compare with (default the intrinsic beat, else --first alone)"
+    ranking.add_argument("--baseline", nargs="+", action="append", metavar=SITE, help=text)
 
     others = parser.add_argument_group("other questions")
     question = others.add_mutually_exclusive_group()
@@ -67,6 +66,7 @@ def run(options: Namespace) -> None:
     arguments = {
         "objective": options.by,
         "first_mm": _sites_mm(twin, "--first", options.first),
+        "intrinsic_ms": options.intrinsic,
         "delays_ms": options.delays_ms,
         "baseline_mm": _sites_mm(twin, "--baseline", options.baseline),
         "candidates_mm": options.candidates and reading.read_places(options.candidates, twin),
@@ -107,8 +107,8 @@ def _check_options(options: Namespace, question: str) -> None:
     for name in (*OPTIONS[RANKING], "electrodes"):
         if getattr(options, name) is not None and name not in OPTIONS[question]:
             raise InputError(f"--{name.replace('_', '-')} does not apply to {question}. Leave it out.")
-    if options.delays_ms and not options.first:
-        raise InputError("--delays-ms is the time between two leads. Give the fixed one with --first.")
+    if options.delays_ms and not options.first and options.intrinsic is None:
+        raise InputError("--delays-ms times each site against something else. Give --first, --intrinsic or both.")
     if options.candidates and (options.surface or options.count):
         raise InputError("--candidates already says which sites to try. Leave out --surface and --count.")
     if out := options.out:

@@ -46,7 +46,7 @@ _SYNONYMS = {
 _TEXT_COLUMNS = ("recording", "beat", "rhythm", "state", "chamber", "surface", "align", "session", "status")
 # No misspellings, though they look like one.
 _UNUSED_COLUMNS = ("unipolar", "bipole", "polar", "projected", "stage", "stats")
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")  # with apostrophes too, so that taking one off undoes adding it
+_FORMULA = re.compile(r"'*[=+\-@\t\r\n]")  # with apostrophes too, so that taking one off undoes adding it
 _MAX_TITLE_LINES = 100
 _PLAIN_DIGITS = str.maketrans("\N{MINUS SIGN}", "-", " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")

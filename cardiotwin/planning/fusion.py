@@ -1,7 +1,7 @@
 """What is already firing, as one map of times, and its fusion with new sites: each point fires with the first front."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -24,6 +24,9 @@ class OneMap:
 
     def contrast_ms(self, weights: np.ndarray) -> np.ndarray | None:
         return None if self.departures_ms is None else weights @ self.departures_ms.T
+
+    def later(self, delay_ms: float) -> "OneMap":
+        return replace(self, lat_ms=self.lat_ms + np.float32(delay_ms))
 
     def fused(self, other: "OneMap") -> "OneMap":
         wins = self.lat_ms <= other.lat_ms
@@ -58,13 +61,20 @@ def paced_beat(stimulator: Stimulator, sites_mm: np.ndarray) -> OneMap:
     """From all of the sites at once."""
     if len(sites_mm) > MAX_LEADS:
         raise InputError(f"one beat cannot be paced from {len(sites_mm)} leads. Give at most {MAX_LEADS}.")
+    return reduce(OneMap.fused, (_alone(stimulator, site_mm) for site_mm in sites_mm))
 
-    def alone(site_mm: np.ndarray) -> OneMap:
-        (maps,) = stimulator.batches(site_mm[None])
-        half_width_ms = None if maps.half_width_ms is None else maps.half_width_ms[0]
-        return OneMap(maps.lat_ms[0], half_width_ms, maps.posterior.departures_ms()[0].T if maps.posterior else None)
 
-    return reduce(OneMap.fused, map(alone, sites_mm))
+def intrinsic_beat(stimulator: Stimulator, twin: Twin) -> OneMap:
+    """From time zero on. Its fronts carry the doubt about the tissue; its onsets are taken as known."""
+    onsets = twin.intrinsic()
+    fronts = (_alone(stimulator, site_mm) for site_mm in onsets.points_mm)
+    return reduce(OneMap.fused, map(OneMap.later, fronts, onsets.delay_ms))
+
+
+def _alone(stimulator: Stimulator, site_mm: np.ndarray) -> OneMap:
+    (maps,) = stimulator.batches(site_mm[None])
+    half_width_ms = None if maps.half_width_ms is None else maps.half_width_ms[0]
+    return OneMap(maps.lat_ms[0], half_width_ms, maps.posterior.departures_ms()[0].T if maps.posterior else None)
 
 
 def mapped_beat(twin: Twin, points_mm: np.ndarray, what: str, times: TimeMap | None) -> OneMap | None:

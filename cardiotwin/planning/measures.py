@@ -6,6 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from cardiotwin.twin.twin import Twin
+
 OBJECTIVES = TOTAL, DYSSYNCHRONY = "total", "dyssynchrony"
 TAIL_SHARE = 0.01  # of the muscle, at either end: the very last fibres lie in scar and make no part of a QRS
 NORMAL_90 = 1.645
@@ -55,6 +57,11 @@ class Measures:
     """For maps (..., point) whose points stand for equal volumes of living muscle."""
 
     side: np.ndarray  # (point,) 1 in the left ventricle's free wall, -1 in the right's, 0 in the septum
+
+    @classmethod
+    def at(cls, twin: Twin, points_mm: np.ndarray) -> "Measures":
+        coordinates, voxel = twin.study.coordinates, twin.forecaster.wall.nearest_voxel(points_mm)
+        return cls(np.where(coordinates.right[voxel], -1, 1) * ~coordinates.septal[voxel])
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
+from cardiotwin.anatomy.coordinates import Coordinates
 from cardiotwin.anatomy.graph import spread_evenly
 from cardiotwin.anatomy.segments import segments_at
+from cardiotwin.anatomy.wall import Wall
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh
 from cardiotwin.files.placement import FRAME_REMEDY, Vicinity
 from cardiotwin.files.table import write_table
+from cardiotwin.twin.probe import Probe
 from cardiotwin.twin.twin import Twin
 
 SURFACES = EPICARDIUM, LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM = "epicardium", "lv-endocardium", "rv-endocardium"
@@ -44,7 +47,7 @@ class Places:
             mesh,
             points_mm,
             modelled[KDTree(mesh.points_mm[modelled], balanced_tree=False).query(points_mm)[1]],
-            _surfaces(twin, points_mm),
+            surfaces_at(twin.forecaster.wall, twin.study.coordinates, points_mm),
             segments_at(twin.forecaster.wall, twin.study.coordinates, points_mm).segment,
             probe.scar_probability,
             probe.silent | (probe.scar_probability > AVOIDED_SCAR_PROBABILITY),
@@ -153,11 +156,14 @@ def muscle_points_mm(twin: Twin, count: int) -> np.ndarray:
     return wall.grid.to_mm(wall.voxels[np.searchsorted(volume, shares * volume[-1])])
 
 
+def is_living(probe: Probe) -> np.ndarray:
+    return ~probe.silent & (probe.scar_probability < 0.5)
+
+
 def living_muscle_mm(twin: Twin, count: int) -> np.ndarray:
     """Those of `count` such points that are outside scar."""
     points_mm = muscle_points_mm(twin, count)
-    probe = twin.forecaster.probe(points_mm)
-    living = ~probe.silent & (probe.scar_probability < 0.5)
+    living = is_living(twin.forecaster.probe(points_mm))
     if living.mean() < 0.05:
         raise InputError("nearly all of the twin's muscle is scar. Check the recordings' scar tags.")
     return points_mm[living]
@@ -168,8 +174,8 @@ def _check_count(count: int) -> None:
         raise InputError(f"{count} sites cannot be compared. Give 1 to {MAX_SITES:,}.")
 
 
-def _surfaces(twin: Twin, points_mm: np.ndarray) -> np.ndarray:
-    wall, coordinates = twin.forecaster.wall, twin.study.coordinates
+def surfaces_at(wall: Wall, coordinates: Coordinates, points_mm: np.ndarray) -> np.ndarray:
+    """Per point, one of SURFACES, or INTRAMURAL."""
     voxel = wall.nearest_voxel(points_mm)
     # A thin wall's one voxel shows both faces, so the point's own offset across the wall counts too.
     outward_mm = np.einsum("px,px->p", points_mm - wall.grid.to_mm(wall.voxels[voxel]), coordinates.across[voxel])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,7 @@ from scipy.special import erf
 
 from cardiotwin.errors import InputError
 from cardiotwin.files.sites import MAX_DELAY_MS
-from cardiotwin.planning.fusion import Fusion, OneMap, TimeMap, mapped_beat, paced_beat
+from cardiotwin.planning.fusion import Fusion, OneMap, TimeMap, intrinsic_beat, mapped_beat, paced_beat
 from cardiotwin.planning.measures import DYSSYNCHRONY, NORMAL_90, OBJECTIVES, TOTAL, Figure, Measures
 from cardiotwin.planning.places import Columns, Places, Tabular, checked_points, living_muscle_mm, pacing_sites
 from cardiotwin.twin.paced import Maps, Stimulator
@@ -17,6 +18,7 @@ from cardiotwin.twin.twin import Twin
 
 DELAYS_MS = (-40.0, -30.0, -20.0, -10.0, 0.0, 10.0, 20.0, 30.0, 40.0)
 MAX_DELAYS = 201
+INTRINSIC_BEAT = "the intrinsic beat"
 MUSCLE_POINTS = 6000  # the last hundredth of them then places a total to about 2 ms
 
 
@@ -40,9 +42,12 @@ class Ranking(Tabular):
     objective: str
     places: Places
     candidate: np.ndarray | None  # each site's row among the given candidates, from 0
-    delay_ms: np.ndarray | None  # the best delay after what is already firing; negative: before it
+    delay_ms: np.ndarray | None  # the best delay after time zero; negative: before it
+    first_leads: int  # paced at time zero
+    intrinsic_ms: float | None  # when the intrinsic beat starts, if the sites are fused with it
     figures: dict[str, Estimate]  # dyssynchrony is positive where the left ventricle is later
-    baseline_ms: dict[str, float]  # empty without a baseline, like `changes`
+    baseline: str  # in words; empty without one, like the next two
+    baseline_ms: dict[str, float]
     changes: dict[str, Estimate]  # from the baseline, of the figure's size: negative is better
     reach_mm: float
     notes: tuple[str, ...]
@@ -59,6 +64,8 @@ class Ranking(Tabular):
         columns |= self.places.columns()
         if self.delay_ms is not None:
             columns["best_delay_ms"] = self.delay_ms
+        if self.intrinsic_ms is not None:
+            columns["intrinsic_ms"] = np.full(len(self.places), self.intrinsic_ms)
         for name, figure in self.figures.items():
             columns |= figure.columns(name) | (self.changes[name].columns(f"{name}_change") if self.changes else {})
         return columns
@@ -75,7 +82,8 @@ def rank_sites(
     *,
     first_mm: ArrayLike | None = None,
     firing_ms: TimeMap | None = None,
-    delays_ms: Sequence[float] = DELAYS_MS,
+    intrinsic_ms: float | None = None,
+    delays_ms: Sequence[float] | None = None,
     baseline_mm: ArrayLike | None = None,
     baseline_ms: TimeMap | None = None,
     candidates_mm: ArrayLike | None = None,
@@ -84,9 +92,11 @@ def rank_sites(
 ) -> Ranking:
     """Ranks sites by "total" activation time or left-right "dyssynchrony".
 
-    first_mm: fixed leads, paced at time zero. firing_ms: any other activation, such as an intrinsic beat.
-    delays_ms: with either, each site is paced at the best of these times.
-    baseline_mm, baseline_ms: the sites or the map of the beat to compare with; else `firing_ms`, else `first_mm`.
+    first_mm: fixed leads, paced at time zero. firing_ms: any other activation, as a map.
+    intrinsic_ms: fuses each site with the twin's intrinsic beat, which starts at this time.
+    delays_ms: each site is paced at the best of these times; `DELAYS_MS` with `first_mm` or `firing_ms`, else zero.
+    baseline_mm, baseline_ms: the sites or the map of the beat to compare with; else `firing_ms`, else the twin's
+        intrinsic beat, else `first_mm`.
     candidates_mm: the sites to rank, with those in scar last; else `count` nodes outside scar, on any or one `surface`.
     """
     muscle_mm, measures = _muscle(twin)
@@ -96,7 +106,11 @@ def rank_sites(
         raise InputError("the mesh has no right ventricle, so no left-right dyssynchrony. Rank by total instead.")
     if baseline_mm is not None and baseline_ms is not None:
         raise InputError("a baseline is either sites or a map. Give one of them.")
-    delays = _checked_delays(delays_ms)
+    if intrinsic_ms is not None:
+        twin.intrinsic(onset_ms=intrinsic_ms)  # refuses a twin without one, and an impossible time
+    if delays_ms is None and (first_mm is not None or firing_ms is not None):
+        delays_ms = DELAYS_MS
+    delays = _checked_delays((0.0,) if delays_ms is None else delays_ms)
     places, reach_mm = pacing_sites(twin, candidates_mm, count, surface)
     stimulator = Stimulator(twin.forecaster, muscle_mm)
     leads = {
@@ -106,8 +120,16 @@ def rank_sites(
     }
     paced = {what: paced_beat(stimulator, sites_mm) for what, sites_mm in leads.items()}
     first, given = paced.get("first site"), mapped_beat(twin, muscle_mm, "firing_ms", firing_ms)
-    firing = first.fused(given) if first and given else first or given
-    baseline = paced.get("baseline site") or mapped_beat(twin, muscle_mm, "baseline_ms", baseline_ms) or given or first
+    own = intrinsic_beat(stimulator, twin) if twin.study.intrinsic else None
+    fronts = [*filter(None, [first, given, own.later(intrinsic_ms) if own and intrinsic_ms is not None else None])]
+    firing = reduce(OneMap.fused, fronts) if fronts else None
+    baselines = {
+        "the given beat": paced.get("baseline site") or mapped_beat(twin, muscle_mm, "baseline_ms", baseline_ms),
+        "the given map": given,
+        INTRINSIC_BEAT: own,
+        "the first lead alone": first,
+    }
+    baseline_name, baseline = next(((name, beat) for name, beat in baselines.items() if beat), ("", None))
 
     stalled, best_delays_ms, parts = zip(
         *(
@@ -125,12 +147,17 @@ def rank_sites(
     notes = _notes(twin, places, leads, measures, has_interval=target.spread_ms(widening) is not None)
     if any(given_ms is not None for given_ms in (firing_ms, baseline_ms)):
         notes.append("The given map of times is taken as exact.")
+    if intrinsic_ms is not None or baseline_name == INTRINSIC_BEAT:
+        notes.append("The intrinsic beat is the twin's fit to its map, and is assumed where that map has no points.")
     return Ranking(
         objective=objective,
         places=places[order],
         candidate=None if candidates_mm is None else order,
-        delay_ms=np.concatenate(best_delays_ms)[order] if firing else None,
+        delay_ms=np.concatenate(best_delays_ms)[order] if firing and delays_ms is not None else None,
+        first_leads=len(leads.get("first site", ())),
+        intrinsic_ms=intrinsic_ms,
         figures={name: _estimate(figure, widening, order) for name, figure in figures.items()},
+        baseline=baseline_name,
         baseline_ms={name: float(figure.value_ms[0]) for name, figure in before.items()},
         changes={name: _estimate(figures[name].change_from(old), widening, order) for name, old in before.items()},
         reach_mm=reach_mm,
@@ -139,9 +166,8 @@ def rank_sites(
 
 
 def _muscle(twin: Twin) -> tuple[np.ndarray, Measures]:
-    points_mm, coordinates = living_muscle_mm(twin, MUSCLE_POINTS), twin.study.coordinates
-    voxel = twin.forecaster.wall.nearest_voxel(points_mm)
-    return points_mm, Measures(np.where(coordinates.right[voxel], -1, 1) * ~coordinates.septal[voxel])
+    points_mm = living_muscle_mm(twin, MUSCLE_POINTS)
+    return points_mm, Measures.at(twin, points_mm)
 
 
 def _checked_delays(delays_ms: Sequence[float]) -> np.ndarray:

@@ -15,18 +15,25 @@ from cardiotwin.planning.places import checked_points
 from cardiotwin.twin.twin import Twin
 
 
-def typed_site_mm(what: str, text: str, twin: Twin) -> np.ndarray:
-    """From a node's number, or three coordinates."""
-    mesh, words = twin.mesh, re.findall(r"[^\s,()]+", text)
+def parse_site(what: str, text: str) -> int | tuple[float, ...]:
+    """A node's number, or three coordinates."""
+    words = re.findall(r"[^\s,()]+", text)
     if len(words) == 1 and words[0].isdecimal():
-        if (node := int(words[0])) >= len(mesh.points_mm):
-            raise InputError(f"{what}: there is no node {node}. Give 0 to {len(mesh.points_mm) - 1}.")
-        return checked_points(twin, what, mesh.points_mm[node])[0]
+        return int(words[0])
     try:
         x, y, z = map(float, words)
     except ValueError as error:
         raise InputError(f"{what}: '{text}' is no site. Give a node's number, or X Y Z with decimal points.") from error
-    return checked_points(twin, what, np.array([x, y, z]) * mesh.mm_per_unit)[0]
+    return x, y, z
+
+
+def typed_site_mm(what: str, text: str, twin: Twin) -> np.ndarray:
+    mesh, site = twin.mesh, parse_site(what, text)
+    if isinstance(site, int) and site >= len(mesh.points_mm):
+        raise InputError(f"{what}: there is no node {site}. Give 0 to {len(mesh.points_mm) - 1}.")
+    return checked_points(
+        twin, what, mesh.points_mm[site] if isinstance(site, int) else np.array(site) * mesh.mm_per_unit
+    )[0]
 
 
 def read_places(path: Path, twin: Twin) -> np.ndarray:

@@ -16,23 +16,39 @@ Cells = dict[str, list[str]]
 
 
 def of_ranking(ranking: Ranking, top: int) -> str:
-    kind, objective = "sites" if ranking.delay_ms is None else "second sites", ranking.objective
+    kind, objective = "second sites" if ranking.first_leads else "sites", ranking.objective
     lines = [f"The best of {len(ranking.places)} {kind} by {TITLES[objective]}, in ms."]
     if ranking.figures[objective].low_ms is not None:
         lines[0] += " Brackets hold 90% intervals."
     cells = _place_cells(ranking.places[:top], ranking.candidate)
+    lines += timing(ranking)
     if ranking.delay_ms is not None:
-        lines.append(
-            "The delay is from the first lead's stimulus to this site's; a negative one paces this site first."
-        )
         cells["delay"] = [f"{ms:g}" for ms in ranking.delay_ms[:top]]
     cells |= {HEADINGS[name]: _estimate_cells(figure, top) for name, figure in ranking.figures.items()}
     if ranking.changes:
-        lines.append(
-            "Baseline: " + ", ".join(f"{TITLES[name]} {ms:.0f}" for name, ms in ranking.baseline_ms.items()) + "."
-        )
+        lines.append(baseline(ranking))
         cells["change from baseline"] = _estimate_cells(ranking.changes[objective], top)
     return "\n".join([*lines, "", _table(cells)])
+
+
+def timing(ranking: Ranking) -> list[str]:
+    """What fires when."""
+    lines, zero = [], "the stimulus"
+    if ranking.first_leads:
+        zero = "the first lead's stimulus"
+        lines.append(f"The delay is from {zero} to this site's; a negative one paces this site first.")
+    elif ranking.delay_ms is not None:
+        zero = "time zero"
+        lines.append("The delay is from time zero to this site's stimulus.")
+    if (onset_ms := ranking.intrinsic_ms) is not None:
+        when = f"{abs(onset_ms):g} ms {'after' if onset_ms > 0 else 'before'}" if onset_ms else "at"
+        lines.append(f"Each beat is fused with the intrinsic one, which starts {when} {zero}.")
+    return lines
+
+
+def baseline(ranking: Ranking) -> str:
+    figures = ", ".join(f"{TITLES[name]} {ms:z.0f} ms" for name, ms in ranking.baseline_ms.items())
+    return f"Baseline ({ranking.baseline}): {figures}."
 
 
 def of_suggestion(suggestion: Suggestion, top: int) -> str:

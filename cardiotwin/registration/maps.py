@@ -13,7 +13,7 @@ from cardiotwin.files.placement import MAX_FAR_SHARE, Vicinity
 from cardiotwin.files.recording import PACED, REENTRANT
 from cardiotwin.registration.alignment import Alignment, align
 from cardiotwin.registration.rigid import Cloud, moved
-from cardiotwin.registration.surfaces import Surface, Surfaces
+from cardiotwin.registration.surfaces import Surfaces
 
 REACH_RADII = 0.25  # 10 mm in an adult human heart; a point further from its surface did not touch it
 _SITE_REMEDY = "Give an aligned map's site as x,y,z in the map's frame, in mm, or as a `node` of the mesh."
@@ -45,7 +45,7 @@ def register_maps(patient: Patient, heart: Heart) -> Patient:
     recordings, notes = [], []
     for recording in patient.recordings:
         if (name := recording.name) in declared:
-            recording, note = _placed(recording, declared[name], alignments.get(name), targets[name], vicinity)
+            recording, note = _placed(recording, declared[name], alignments.get(name), surfaces, vicinity)
             notes.append(note)
         recordings.append(recording)
     return replace(patient, recordings=tuple(recordings), notes=(*patient.notes, *notes), declarations={})
@@ -56,14 +56,15 @@ def _label(names: list[str]) -> str:
 
 
 def _placed(
-    recording: Recording, said: Declaration, alignment: Alignment | None, target: Surface | None, vicinity: Vicinity
+    recording: Recording, said: Declaration, alignment: Alignment | None, surfaces: Surfaces, vicinity: Vicinity
 ) -> tuple[Recording, str]:
     label, points_mm = _label([recording.name]), recording.points_mm
+    target = surfaces.declared(label, said.chamber, said.surface)
     if alignment:
         points_mm = moved(alignment.pose, points_mm)
     if target:
-        steps = target.offsets(points_mm)[0]
-        points_mm, gaps_mm = points_mm - steps, np.linalg.norm(steps, axis=1)
+        feet_mm = surfaces.projected(target, points_mm)
+        points_mm, gaps_mm = feet_mm, np.linalg.norm(points_mm - feet_mm, axis=1)
         place, reach_mm = f"the {target.name}", REACH_RADII * target.grid.radius_mm
     else:
         place, reach_mm, gaps_mm = "the mesh", vicinity.reach_mm, vicinity.distances_mm(points_mm)

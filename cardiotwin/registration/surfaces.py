@@ -88,6 +88,20 @@ class Surfaces:
             self._chosen[name] = self._surface(name, side, surface)
         return self._chosen[name]
 
+    def projected(self, surface: Surface, points_mm: np.ndarray) -> np.ndarray:
+        """The nearest places on a surface at which the model reads that surface's own side of the septum."""
+        feet_mm = points_mm - surface.offsets(points_mm)[0]
+        if surface.name in ("left endocardium", "right endocardium"):
+
+            def crossed(places_mm: np.ndarray) -> np.ndarray:
+                right = self.heart.coordinates.right[self.heart.wall.nearest_voxel(places_mm)]
+                return right != surface.name.startswith("right")
+
+            if (wrong := crossed(feet_mm)).any():  # in a crease that is narrower than a voxel
+                sound_mm = surface.points_mm[~crossed(surface.points_mm)]
+                feet_mm[wrong] = sound_mm[KDTree(sound_mm).query(points_mm[wrong])[1]]
+        return feet_mm
+
     def _surface(self, name: str, side: str, surface: str) -> Surface:
         points_mm, normals, part, right, spacing_mm = self._samples
         grid = self.heart.wall.grid

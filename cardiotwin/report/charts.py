@@ -7,6 +7,7 @@ from matplotlib.colors import to_rgb
 
 from cardiotwin.anatomy.segments import SEGMENT_BOUNDS, SEGMENT_NAMES, Segments
 from cardiotwin.report.maps import Map
+from cardiotwin.report.panels import Dots
 from cardiotwin.report.raster import NO_VALUE_GREY
 from cardiotwin.report.scales import ticks
 
@@ -17,10 +18,10 @@ GREY = "#" + f"{round(255 * NO_VALUE_GREY):02x}" * 3
 RINGS = ((0.75, 1.0, "basal"), (0.5, 0.75, "mid"), (0.25, 0.5, "apical"), (0.0, 0.25, "apex"))
 
 
-def legend(drawn: Map) -> Markup:
+def legend(drawn: Map, dots: Dots | None = None) -> Markup:
     scale = drawn.scale
     marks = [((tick - scale.low) / (scale.high - scale.low), tick) for tick in ticks(scale.low, scale.high)]
-    return _chart("legend", drawn, marks, GREY)
+    return _chart("legend", drawn, marks, GREY, dots.keys if dots else {})
 
 
 def bullseye(drawn: Map, segments: Segments) -> Markup:

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from cardiotwin.anatomy.segments import segments_at
-from cardiotwin.files import Mesh, Sites
+from cardiotwin.files import Mesh, Recording, Sites
+from cardiotwin.files.recording import PACED, REENTRANT
 from cardiotwin.planning.measures import TOTAL, Measures
-from cardiotwin.planning.places import muscle_points_mm
+from cardiotwin.planning.places import is_living, muscle_points_mm
 from cardiotwin.planning.ranking import MUSCLE_POINTS
 from cardiotwin.report.deceleration import crowding
 from cardiotwin.report.scales import CLINICAL, Scale, limits
@@ -17,7 +19,13 @@ from cardiotwin.twin.twin import Twin
 from pde_sim.cell import DURATIONS_MS
 
 ACTIVATION, UNCERTAINTY, SCAR = "Activation", "Uncertainty", "Scar probability"
-VELOCITY, DURATION = "Conduction velocity", "Action potential duration"
+VELOCITY, DURATION, DATA = "Conduction velocity", "Action potential duration", "Distance to data"
+DURATION_NOTES = {
+    True: "assumed: no recovery was recorded",
+    False: "from activation to -70 mV",
+    None: "perhaps assumed: this twin does not say if recovery was recorded",
+}
+FAR_PER_RADIUS = 0.6  # 25 mm in an adult
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +58,21 @@ class Reading:
     def __init__(self, twin: Twin, surface: Mesh) -> None:
         self.twin, self.surface = twin, surface
         self.muscle_mm = muscle_points_mm(twin, MUSCLE_POINTS)
-        self.probe = twin.forecaster.probe(np.vstack([self.muscle_mm, surface.points_mm]))
-        wall, coordinates = twin.forecaster.wall, twin.study.coordinates
-        self.segments = segments_at(wall, coordinates, self.muscle_mm)
-        self.living = (~self.probe.silent & (self.probe.scar_probability < 0.5))[:MUSCLE_POINTS]
-        voxel = wall.nearest_voxel(self.muscle_mm[self.living])
-        self.measures = Measures(np.where(coordinates.right[voxel], -1, 1) * ~coordinates.septal[voxel])
+        self.points_mm = np.vstack([self.muscle_mm, surface.points_mm])
+        self.probe = twin.forecaster.probe(self.points_mm)
+        self.segments = segments_at(twin.forecaster.wall, twin.study.coordinates, self.muscle_mm)
+        self.living = is_living(self.probe)[:MUSCLE_POINTS]
+        self.measures = Measures.at(twin, self.muscle_mm[self.living])
+
+    @cached_property
+    def data_map(self) -> Map | None:
+        """As the twin's `distance_to_data_mm`, but also between the nodes of a coarse mesh. None in format 1."""
+        timed_mm = [r.points_mm[np.isfinite(r.lat_ms)] for r in used_recordings(self.twin) if r.rhythm != REENTRANT]
+        if not timed_mm:
+            return None
+        distance_mm = KDTree(np.vstack(timed_mm), balanced_tree=False).query(self.points_mm)[0]
+        scale = Scale.fixed(0, np.ceil(FAR_PER_RADIUS * self.twin.forecaster.wall.grid.radius_mm), "cividis_r")
+        return probed_map(DATA, "mm", distance_mm, scale, 0, "to the nearest fitted time; dark is inferred", "")
 
     @property
     def scar_share(self) -> float:
@@ -70,18 +87,19 @@ class BeatMaps:
         probe, twin = reading.probe, reading.twin
         self._beat = beat = pace(probe, sites.points_mm, sites.delay_ms, twin.summary.interval_widening)
         times = style.scale(beat.lat_ms[:MUSCLE_POINTS][reading.living])
-        maps = [_map(ACTIVATION, "ms", beat.lat_ms, times, 0, f"isochrones every {times.band:g} ms", "not activated")]
+        maps = [
+            probed_map(ACTIVATION, "ms", beat.lat_ms, times, 0, f"isochrones every {times.band:g} ms", "not activated")
+        ]
         if beat.lat_low_ms is not None and beat.lat_high_ms is not None:
             half_ms = (beat.lat_high_ms - beat.lat_low_ms) / 2
             scale = Scale.over(half_ms[:MUSCLE_POINTS], "plasma_r", 5, low=0)
-            maps.append(_map(UNCERTAINTY, "ms", half_ms, scale, 1, "± of the 90% interval", "not activated"))
+            maps.append(probed_map(UNCERTAINTY, "ms", half_ms, scale, 1, "± of the 90% interval", "not activated"))
         speed = np.where(probe.speed_m_s > 0, probe.speed_m_s, np.nan)
         duration_ms = np.where(probe.silent, np.nan, probe.duration_ms.clip(*DURATIONS_MS))
         shortest_ms, longest_ms = limits(duration_ms[:MUSCLE_POINTS], 10)
-        assumed = twin.recordings and not any(np.isfinite(r.repolarization_ms).any() for r in twin.recordings)
         maps += [
-            _map(SCAR, "%", 100 * probe.scar_probability, Scale.fixed(0, 100, "OrRd"), 0, "of being unexcitable", ""),
-            _map(
+            scar_map(reading),
+            probed_map(
                 VELOCITY,
                 "m/s",
                 speed,
@@ -90,7 +108,7 @@ class BeatMaps:
                 "mean of along and across the fibres",
                 "probable scar",
             ),
-            _map(
+            probed_map(
                 DURATION,
                 "ms",
                 duration_ms,
@@ -98,11 +116,11 @@ class BeatMaps:
                     shortest_ms - 10, longest_ms + 10, "plasma"
                 ),  # a margin, or an even heart would look patchy
                 0,
-                "assumed: no recovery was recorded" if assumed else "from activation to -70 mV",
+                DURATION_NOTES[twin.summary.duration_assumed],
                 "not activated",
             ),
         ]
-        self.by_name = {each.name: each for each in maps}
+        self.by_name = {each.name: each for each in (*maps, reading.data_map) if each}
 
     def drawn(self, name: str) -> Map:
         """With what only the map on show needs."""
@@ -124,6 +142,22 @@ class BeatMaps:
         return (self._beat.lat_ms + self._beat.duration_ms.numpy())[MUSCLE_POINTS:]
 
 
+def used_recordings(twin: Twin) -> list[Recording]:
+    used = {row["name"] for row in twin.summary.recordings if row["used"]}
+    return [recording for recording in twin.recordings if recording.name in used]
+
+
+def paced_sites_mm(twin: Twin) -> np.ndarray:
+    """Of the recordings that were used."""
+    is_paced = any(row["used"] and row.get("rhythm", PACED) == PACED for row in twin.summary.recordings)
+    return twin.study.sites_mm if is_paced else twin.study.sites_mm[:0]
+
+
+def scar_map(reading: Reading) -> Map:
+    percent = 100 * reading.probe.scar_probability
+    return probed_map(SCAR, "%", percent, Scale.fixed(0, 100, "OrRd"), 0, "of being unexcitable", "")
+
+
 def difference(first: Map, second: Map) -> Map:
     """The second less the first."""
     assert first.in_muscle is not None and second.in_muscle is not None
@@ -132,5 +166,5 @@ def difference(first: Map, second: Map) -> Map:
     return Map("Difference", first.unit, second.values - first.values, scale, first.digits, "", "", in_muscle)
 
 
-def _map(name: str, unit: str, probed: np.ndarray, scale: Scale, digits: int, note: str, grey: str) -> Map:
+def probed_map(name: str, unit: str, probed: np.ndarray, scale: Scale, digits: int, note: str, grey: str) -> Map:
     return Map(name, unit, probed[MUSCLE_POINTS:], scale, digits, note, grey, probed[:MUSCLE_POINTS])

@@ -1,18 +1,20 @@
 """`report.html`: one page that needs no network."""
 
-from cardiotwin.files import Sites
 from cardiotwin.report import charts
+from cardiotwin.report.firing import Firing
 from cardiotwin.report.maps import Style
+from cardiotwin.report.measured import RHYTHM_NAMES
 from cardiotwin.report.pictures import Pictures
 from cardiotwin.report.raster import data_url
+from cardiotwin.report.sections import study_sections
 from cardiotwin.twin.twin import Twin
 
 RESEARCH_USE = "For research only. This is not a medical device, and its intervals have not been validated in humans."
 
 
-def render_report(twin: Twin, sites: Sites | None = None, style: Style | None = None) -> str:
-    """`sites` are those of the one beat that the maps show; by default, one recording's."""
-    pictures, study = Pictures(twin, sites, style), twin.study
+def render_report(twin: Twin, firing: Firing | None = None, style: Style | None = None) -> str:
+    """`firing` starts the one beat that the maps show; by default, the intrinsic one or a recording's."""
+    pictures, study = Pictures(twin, firing, style), twin.study
     beat = pictures.beat
     figures = [
         {
@@ -29,7 +31,9 @@ def render_report(twin: Twin, sites: Sites | None = None, style: Style | None = 
         summary=twin.summary,
         scatter=scatter if twin.held_out else None,
         scar_share=beat.reading.scar_share,
-        sites=zip(map(twin.mesh.place, beat.sites.points_mm), beat.sites.delay_ms, strict=True),
+        beat=pictures.firing.in_words(twin),
+        rhythms=RHYTHM_NAMES,
+        sections=[*study_sections(pictures, style or Style())],
         figures_ms=beat.figures_ms,
         beat_notes=twin.notes(beat.sites),
         figures=figures,

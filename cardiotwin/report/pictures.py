@@ -5,33 +5,45 @@ from pathlib import Path
 import numpy as np
 from matplotlib.colors import ListedColormap
 
-from cardiotwin.files import Sites
-from cardiotwin.report.maps import SCAR, BeatMaps, Map, Reading, Style
+from cardiotwin.files import Mesh
+from cardiotwin.report.firing import Firing
+from cardiotwin.report.maps import SCAR, BeatMaps, Map, Reading, Style, paced_sites_mm
+from cardiotwin.report.panels import Panel, Pin
 from cardiotwin.report.raster import View
 from cardiotwin.report.surface import drawn_surface, normals, standard_views
 from cardiotwin.twin.twin import Twin
 
 
-class Pictures:
-    """Without `sites`, the beat is paced from the site of one of the recordings."""
+def draw(view: View, panel: Panel) -> np.ndarray:
+    """Pixels, with a ring for each pin."""
+    drawn, dots, scale = panel.map, panel.dots, panel.map.scale
+    colours, marks_mm = ListedColormap(scale.colours), np.reshape([pin.point_mm for pin in panel.pins], (-1, 3))
+    pixels = view.pixels(drawn.values, colours, (scale.low, scale.high), marks_mm, scale.band, drawn.zones)
+    if len(rows := dots.drawn_rows):
+        shades = colours((dots.values[rows] - scale.low) / (scale.high - scale.low), bytes=True)[:, :3]
+        view.add_dots(pixels, dots.points_mm[rows], dots.kinds[rows], shades)
+    return pixels
 
-    def __init__(self, twin: Twin, sites: Sites | None = None, style: Style | None = None) -> None:
+
+class Pictures:
+    def __init__(self, twin: Twin, firing: Firing | None = None, style: Style | None = None) -> None:
         surface = drawn_surface(twin.mesh, twin.forecaster.wall.grid.radius_mm)
-        sites = sites or Sites(twin.study.sites_mm[:1], np.zeros(1, int), np.zeros(1), ("beat",))
-        self.beat = BeatMaps(Reading(twin, surface), sites, style or Style())
+        self.firing = firing or Firing.usual(twin)
+        self.beat = BeatMaps(Reading(twin, surface), self.firing.sites(twin), style or Style())
         self.maps = [self.beat.drawn(name) for name in self.beat.by_name]
-        views = [*standard_views(twin.study.view_axes, twin.study.coordinates.chambers).items()]
-        self._views = {name: View(surface, axes, normals(surface)) for name, axes in (views[0], views[2], views[-1])}
+        self.views = self.views_of(surface)
+
+    def views_of(self, surface: Mesh) -> dict[str, View]:
+        """From the front, the back and the base."""
+        study, facing = self.beat.reading.twin.study, normals(surface)
+        views = [*standard_views(study.view_axes, study.coordinates.chambers).items()]
+        return {name: View(surface, axes, facing) for name, axes in (views[0], views[2], views[-1])}
 
     def of(self, drawn: Map) -> dict[str, np.ndarray]:
         """Pixels by the name of the view."""
-        scale = drawn.scale
-        marks_mm = self.beat.reading.twin.study.sites_mm if drawn.name == SCAR else self.beat.sites.points_mm
-        colours, limits = ListedColormap(scale.colours), (scale.low, scale.high)
-        return {
-            name: view.pixels(drawn.values, colours, limits, marks_mm, scale.band, drawn.zones)
-            for name, view in self._views.items()
-        }
+        marks_mm = paced_sites_mm(self.beat.reading.twin) if drawn.name == SCAR else self.beat.sites.points_mm
+        panel = Panel(drawn, [Pin(mark_mm, "") for mark_mm in marks_mm])
+        return {name: draw(view, panel) for name, view in self.views.items()}
 
     def write_png(self, drawn: Map, path: Path) -> None:
         """With its title and legend."""
@@ -40,7 +52,7 @@ class Pictures:
         from matplotlib.figure import Figure
 
         figure, scale = Figure((9.6, 4.6), dpi=140, layout="compressed"), drawn.scale
-        panels = figure.subplots(1, len(self._views))
+        panels = figure.subplots(1, len(self.views))
         for panel, (name, pixels) in zip(panels, self.of(drawn).items(), strict=True):
             panel.imshow(pixels)
             panel.set_title(name, fontsize=10)

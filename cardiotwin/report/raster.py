@@ -11,10 +11,13 @@ from PIL import Image
 from cardiotwin.anatomy.coordinates import unit
 from cardiotwin.anatomy.grid import lattice_points_within
 from cardiotwin.files import Mesh
+from cardiotwin.report.panels import DISC, LATE, MISSING, UNEXCITABLE
 
 SIZE_PX = 440
 NO_VALUE_GREY = 0.62
 MARKER_PX = 7
+DOT_PX = 5
+HIDDEN_BEHIND_MM = 3
 
 
 class View:
@@ -70,6 +73,33 @@ class View:
             if depth < self._depth[squared < 4].min(initial=np.inf) + 5 * self._px_per_mm:
                 pixels[squared < MARKER_PX**2], pixels[squared < (MARKER_PX - 2) ** 2] = 0, 255
         return pixels
+
+    def add_dots(self, pixels: np.ndarray, points_mm: np.ndarray, kinds: np.ndarray, colours: np.ndarray) -> None:
+        """Those that are in sight, each in the shape of its kind. `colours` (dot, 3) are bytes, for the discs."""
+        down, right = np.mgrid[-2 * DOT_PX : 2 * DOT_PX + 1, -2 * DOT_PX : 2 * DOT_PX + 1]
+        round_, square, diamond = np.hypot(down, right), np.maximum(abs(down), abs(right)), abs(down) + abs(right)
+        black, white = np.zeros_like(colours), np.full_like(colours, 255)
+        layers = [
+            (DISC, round_ < DOT_PX, black),
+            (DISC, round_ < DOT_PX - 1.2, colours),
+            (MISSING, abs(round_ - DOT_PX + 1) < 2, black),
+            (MISSING, abs(round_ - DOT_PX + 1) < 1, white),
+            (UNEXCITABLE, square <= DOT_PX, white),
+            (UNEXCITABLE, square < DOT_PX, black),
+            (LATE, diamond <= DOT_PX + 3, black),
+            (LATE, diamond <= DOT_PX + 1, white),
+        ]
+        column, row, depth = self._project(points_mm).T
+        column, row = np.rint([column, row]).astype(int).clip(0, SIZE_PX - 1)
+        nearest = self._depth[row, column]
+        in_sight = (depth < nearest + HIDDEN_BEHIND_MM * self._px_per_mm) & np.isfinite(nearest)
+        for kind, shape, colour in layers:
+            dots = np.flatnonzero(in_sight & (kinds == kind))[:, None]
+            rows, columns = (
+                (row[dots] + down[shape]).clip(0, SIZE_PX - 1),
+                (column[dots] + right[shape]).clip(0, SIZE_PX - 1),
+            )
+            pixels[rows, columns] = colour[dots]
 
     def _sample(self, values: np.ndarray) -> np.ndarray:
         """Per covered pixel, from the corners that have a value, if they weigh half or more."""

@@ -15,6 +15,7 @@ from cardiotwin.rivals.frame import upright_mm
 GRID = (3, 10, 24)
 CELLS = int(np.prod(GRID))
 LATENTS, WIDTH = 16, 256
+TAG_TRUST = 4.0  # of a tag against the prior; chosen on the validation hearts
 
 
 def chart(graph: Graph) -> sparse.csr_array:
@@ -60,7 +61,7 @@ class ScarPrior(nn.Module):
         count = np.bincount(cell)
         mean_of_cell = sparse.csr_array((1 / count[cell], (cell, np.arange(len(cell)))), dtype=np.float32)
         cells, scar = torch.from_numpy((mean_of_cell @ weights).toarray()), torch.from_numpy(mean_of_cell @ tags)
-        trust = torch.tensor(np.minimum(count, 3), dtype=torch.float32)
+        trust = torch.tensor(TAG_TRUST * np.minimum(count, 3), dtype=torch.float32)
         # The posterior has many modes, so several starts descend together.
         latent = torch.randn(24, LATENTS, generator=torch.Generator().manual_seed(0)).mul(0.7).requires_grad_()
         optimiser = torch.optim.Adam([latent], 0.15, betas=(0.8, 0.9))

@@ -73,7 +73,7 @@ GRAVITY_MODELS = {
     },
 }
 MIXED_MODELS = {
-    "ours": Entry(Tracker, _mixed, _ANY_SIZE),
+    "ours": Entry(Tracker, recipe(4000, 6e-3), _ANY_SIZE),
     "meta-gru-res": Entry(_meta, _mixed, _ANY_SIZE),
     "meta-deterministic": Entry(_deterministic, _mixed, _ANY_SIZE),
     "gru-res": Entry(partial(paper_model, "gru-res", "none"), _mixed, fine_tuned=True),

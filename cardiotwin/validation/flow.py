@@ -22,10 +22,10 @@ SUPPORTS, BATCH = 5, 60
 TESTED_STARTS = 25  # of each run's 50
 REPEAT = "last-frame"
 MODELS: dict[str, tuple[Callable[[], Forecaster], Recipe]] = {
-    "ours": (Oscillators, recipe(1000, 1e-2)),
-    "ours-global": (partial(Oscillators, adapts=False), recipe(1000, 1e-2)),
-    "meta-gru-res": (partial(PaperFlow, adapts=True), recipe(1500, 5e-3)),
-    "gru-res": (partial(PaperFlow, adapts=False), recipe(1500, 5e-3)),
+    "ours": (Oscillators, recipe(600, 1e-2)),
+    "ours-global": (partial(Oscillators, adapts=False), recipe(600, 1e-2)),
+    "meta-gru-res": (partial(PaperFlow, adapts=True), recipe(1000, 5e-3)),
+    "gru-res": (partial(PaperFlow, adapts=False), recipe(1000, 5e-3)),
 }
 SPLITS = {"seen": (flow_data.SEEN, flow_data.SEEN_STARTS), "unseen": (flow_data.UNSEEN, flow_data.UNSEEN_STARTS)}
 

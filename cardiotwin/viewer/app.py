@@ -19,6 +19,7 @@ from cardiotwin.viewer.screens import (
     patient,
     ranking,
     solver_check,
+    study,
     switches,
 )
 from cardiotwin.viewer.solver import turn_for
@@ -30,6 +31,12 @@ PATIENT = "Patient"
 # The screens that need a twin. A group of several has a second row of buttons.
 SCREENS: dict[str, dict[str, Callable[[Case], None]]] = {
     "Pace": {"Pace": pace.show},
+    "Study": {
+        "Beats": study.show_beats,
+        "Late points": study.show_late_points,
+        "Voltage and scar": study.show_scar,
+        "Alignment": study.show_alignment,
+    },
     "Trust": {
         "Held out": held_out.show,
         "Switch off": switches.show,
@@ -78,6 +85,8 @@ def _show_status(case: Case | None) -> None:
         summary = case.twin.summary
         if summary.held_out_lat_mae_ms is not None:
             facts.append(f"held-out error {summary.held_out_lat_mae_ms:.1f} ms")
+        elif not case.twin.held_out:
+            facts.append("no held-out error")
         if case.switched_off:
             facts.append(f"{len(case.switched_off)} switched off")
         if summary.warnings:

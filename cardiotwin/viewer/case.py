@@ -10,32 +10,26 @@ import numpy as np
 import streamlit as st
 
 from cardiotwin.anatomy import Heart
-from cardiotwin.files import Mesh, Patient, Recording, Sites
+from cardiotwin.files import Mesh, Patient, Recording
+from cardiotwin.report.firing import OWN_BEAT, Firing, Pacing, Site
+from cardiotwin.report.panels import Point
 from cardiotwin.report.surface import drawn_surface, standard_views
 from cardiotwin.twin.twin import Twin
 from cardiotwin.viewer.job import Job
 
 RESULTS_KEPT = 6
+BEATS = PACED, INTRINSIC, FUSED = "Paced", "Intrinsic", "Fused"
 
-Point = tuple[float, ...]  # in mm
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Site:
-    point_mm: Point
-    delay_ms: float = 0.0  # after the beat's first site; negative: before it
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The sites that a lead can reach."""
 
-
-Pacing = tuple[Site, ...]
-
-
-def as_sites(pacing: Pacing) -> Sites:
-    """One beat, timed from its earliest stimulus."""
-    delay_ms = np.array([site.delay_ms for site in pacing], float)
-    points_mm = np.array([site.point_mm for site in pacing])
-    return Sites(points_mm, np.zeros(len(pacing), int), delay_ms - delay_ms.min(), ("forecast",))
+    name: str
+    points_mm: np.ndarray
 
 
 @dataclass(eq=False)
@@ -50,6 +44,9 @@ class Case:
     switched_off: frozenset[str] = frozenset()
     reduced_twin: Twin | None = None  # from those that are on, while any is off
     pacing: Pacing = ()
+    beat: str = PACED  # one of BEATS; the other two need a twin that has an intrinsic beat
+    onset_ms: float = 0.0  # of the intrinsic beat after site 1, when they are fused
+    candidates: Candidates | None = None
     inspected_mm: Point | None = None
     pvh: Job[Twin] | None = None
     token: str = field(default_factory=lambda: token_hex(8))  # tells the browser that this is another heart
@@ -62,6 +59,19 @@ class Case:
 
     def adopt(self, twin: Twin) -> None:
         self.whole_twin, self.pacing = twin, (Site(tuple(twin.study.sites_mm[0])),)
+        self.beat = INTRINSIC if twin.study.intrinsic else PACED
+
+    @property
+    def firing(self) -> Firing:
+        if self.beat == PACED or not self.twin.study.intrinsic:
+            return Firing(self.pacing)
+        return OWN_BEAT if self.beat == INTRINSIC else Firing(self.pacing, self.onset_ms)
+
+    def fire(self, firing: Firing) -> None:
+        """Of one site or more."""
+        self.pacing, self.beat = firing.pacing, PACED
+        if firing.intrinsic_ms is not None:
+            self.beat, self.onset_ms = FUSED, firing.intrinsic_ms
 
     @cached_property
     def surface(self) -> Mesh:

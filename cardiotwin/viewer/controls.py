@@ -4,21 +4,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import streamlit as st
 
 from cardiotwin.files import Mesh
-from cardiotwin.planning.places import LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM
+from cardiotwin.report import cutting
+from cardiotwin.report.firing import Firing, Site
 from cardiotwin.report.maps import BeatMaps, Reading, Style
 from cardiotwin.report.scales import CLINICAL, COLOUR_BLIND_SAFE
 from cardiotwin.twin.twin import Twin
-from cardiotwin.viewer import cutting, widgets
-from cardiotwin.viewer.case import Case, Pacing, Site, as_sites, remembered
+from cardiotwin.viewer import widgets
+from cardiotwin.viewer.case import BEATS, INTRINSIC, PACED, Case, remembered
 from cardiotwin.viewer.solver import turn_for
-from cardiotwin.viewer.stage import Click, Pin, Scene
+from cardiotwin.viewer.stage import Click, Scene
 
-WHOLE = "Whole heart"
+WHOLE, MAPPED = "Whole heart", "Where the points are"
 CUTS = {"Cut: long axis": 0, "Cut: from the side": 3, "Cut: short axis": 5}  # the view in which each is made
-LININGS = {"LV endocardium": LEFT_ENDOCARDIUM, "RV endocardium": RIGHT_ENDOCARDIUM}
+LININGS = {title: name for name, title in cutting.LINING_NAMES.items()}
 PALETTES = {"Red to purple": CLINICAL, "Colour-blind safe": COLOUR_BLIND_SAFE}
 ONE_OF: dict[str, Any] = {"required": True, "label_visibility": "collapsed", "wrap": False}  # for a row of buttons
 MAX_SITES, LONGEST_DELAY_MS = 4, 300
@@ -34,10 +36,15 @@ def go_to(screen: str) -> None:
     st.session_state.next_screen = screen
 
 
-def choose_scene(case: Case) -> Scene:
-    has_linings = case.whole_twin and case.heart.wall.source == "wall"
-    linings = [*LININGS][: case.heart.coordinates.chambers] if has_linings else []
-    part, views = st.selectbox("Show", [WHOLE, *CUTS, *linings], **kept("part")), [*case.views]
+def choose_scene(case: Case, points_mm: np.ndarray | None = None) -> Scene:
+    """If the wall would hide the points, their endocardium is shown at first."""
+    wall, coordinates, views = case.heart.wall, case.heart.coordinates, [*case.views]
+    parts = [WHOLE, *CUTS, *[*LININGS][: coordinates.chambers if wall.source == "wall" else 0]]
+    if points_mm is not None and (mapped := cutting.mapped_lining(wall, coordinates, points_mm)):
+        part = st.selectbox("Show", [MAPPED, *parts], **kept("mapped part"))
+        part = cutting.LINING_NAMES[mapped] if part == MAPPED else part
+    else:
+        part = st.selectbox("Show", parts, **kept("part"))
     if part in CUTS:
         percent = st.slider("Depth of the cut", 5, 90, 50, format="%d%%", **kept("depth"))
         return Scene(case, _cut(case, views[CUTS[part]], percent), views[CUTS[part]])
@@ -55,6 +62,28 @@ def choose_style() -> Style:
 
 def chosen_style() -> Style:
     return Style(PALETTES.get(st.session_state.get("palette", ""), CLINICAL), st.session_state.get("band", 10))
+
+
+def choose_beat(case: Case) -> None:
+    """Where the twin has an intrinsic beat."""
+
+    def set_beat() -> None:
+        case.beat = st.session_state.beat
+
+    if case.twin.study.intrinsic:
+        widgets.heading("Beat")
+        st.session_state.beat = case.beat
+        st.segmented_control("Beat", BEATS, key="beat", on_change=set_beat, width="stretch", **ONE_OF)
+
+
+def choose_onset(case: Case) -> float:
+    def set_onset() -> None:
+        case.onset_ms = float(st.session_state.onset)
+
+    st.session_state.onset = round(case.onset_ms)
+    span = -2 * LONGEST_DELAY_MS, 2 * LONGEST_DELAY_MS
+    st.number_input("Intrinsic beat after site 1 (ms)", *span, step=10, key="onset", on_change=set_onset)
+    return case.onset_ms
 
 
 def edit_pacing(case: Case) -> None:
@@ -79,12 +108,10 @@ def edit_pacing(case: Case) -> None:
 
 def place_site(case: Case, click: Click, adding: bool = False) -> None:
     """Paces from the click alone, or adds it to the beat's sites, of which it replaces the last if they are full."""
-    others = case.pacing[: MAX_SITES - 1] if adding or click.shift else ()
+    others = case.firing.pacing[: MAX_SITES - 1] if adding or click.shift else ()
     case.pacing = (*others, Site(click.point_mm))
-
-
-def site_pins(pacing: Pacing) -> list[Pin]:
-    return [Pin(site.point_mm, str(number)) for number, site in enumerate(pacing, 1)]
+    if case.beat == INTRINSIC:
+        case.beat = PACED
 
 
 @remembered
@@ -93,9 +120,9 @@ def reading_of(twin: Twin, surface: Mesh) -> Reading:
 
 
 @remembered
-def maps_of(twin: Twin, surface: Mesh, pacing: Pacing, style: Style) -> BeatMaps:
+def maps_of(twin: Twin, surface: Mesh, firing: Firing, style: Style) -> BeatMaps:
     with turn_for(twin):
-        return BeatMaps(reading_of(twin, surface), as_sites(pacing), style)
+        return BeatMaps(reading_of(twin, surface), firing.sites(twin), style)
 
 
 def choose_map(names: Sequence[str]) -> str:
@@ -109,4 +136,4 @@ def _cut(case: Case, view: str, percent: int) -> Mesh:
 
 @remembered
 def _lining(case: Case, name: str) -> Mesh | None:
-    return cutting.lining(case.surface, case.twin, name)
+    return cutting.lining(case.surface, case.heart.wall, case.heart.coordinates, name)

@@ -11,8 +11,9 @@ from cardiotwin.demo import example_patient
 from cardiotwin.errors import InputError
 from cardiotwin.files import Patient, lay_out_patient, read_patient
 from cardiotwin.files.folders import find_entry
+from cardiotwin.files.table import write_table
 from cardiotwin.inspection import inspect_patient
-from cardiotwin.preparation import heart_of
+from cardiotwin.preparation import heart_of, placed
 from cardiotwin.storage import FORECASTER, SUMMARY, load_twin
 from cardiotwin.viewer import scratch
 from cardiotwin.viewer.case import Case
@@ -47,8 +48,8 @@ def open_folder(folder: Path, name: str | None = None) -> Case:
     return case
 
 
-def open_uploads(uploads: Sequence[Upload], settings: Mapping[str, str]) -> Case:
-    """Loose files, or a whole folder. `settings` are TOML values by key, for a patient that has no patient.toml."""
+def open_uploads(uploads: Sequence[Upload], settings: Mapping[str, str], pacing: Mapping[str, list[object]]) -> Case:
+    """Loose files, or a whole folder. `settings` are the TOML values of a patient.toml, `pacing` a pacing.csv."""
     with stored(uploads) as (root, paths):
         folder, name = Path(os.path.commonpath([path.parent for path in paths])), UPLOADED
         if folder != root / "loose":
@@ -58,7 +59,13 @@ def open_uploads(uploads: Sequence[Upload], settings: Mapping[str, str]) -> Case
         if settings:
             if find_entry(folder, "patient.toml"):
                 raise InputError("patient.toml: is among the files, and settings are chosen too. Give one of them.")
-            (folder / "patient.toml").write_text("".join(f"{key} = {value}\n" for key, value in settings.items()))
+            (folder / "patient.toml").write_text(
+                "".join(f"{key} = {value}\n" for key, value in settings.items()), "utf-8"
+            )
+        if pacing:
+            if table := find_entry(folder, "pacing.csv", "pacing.tsv", "pacing.xlsx"):
+                raise InputError(f"{table.name}: is among the files, and maps are described too. Give one of them.")
+            write_table(folder / "pacing.csv", pacing)
         if (recordings := find_entry(folder, "recordings")) and recordings.is_dir():
             return open_folder(folder, name)
         roles = lay_out_patient([folder], root / "patient")
@@ -100,6 +107,7 @@ def _without(root: Path, message: str) -> str:
 
 def _of_patient(name: str, patient: Patient) -> Case:
     heart = heart_of(patient)
+    patient = placed(patient, heart)
     return Case(name, patient.mesh, heart, patient.recordings, inspect_patient(patient, heart), patient)
 
 

@@ -5,25 +5,17 @@ import streamlit as st
 
 from cardiotwin.anatomy.segments import SEGMENT_NAMES
 from cardiotwin.planning import Places
-from cardiotwin.planning.places import (
-    AVOIDED_SCAR_PROBABILITY,
-    EPICARDIUM,
-    INTRAMURAL,
-    LEFT_ENDOCARDIUM,
-    RIGHT_ENDOCARDIUM,
-)
+from cardiotwin.planning.places import AVOIDED_SCAR_PROBABILITY, EPICARDIUM, INTRAMURAL
 from cardiotwin.planning.ranking import MUSCLE_POINTS
-from cardiotwin.viewer import controls, spreading, stage, widgets
+from cardiotwin.report import spreading
+from cardiotwin.report.cutting import LINING_NAMES
+from cardiotwin.report.panels import Pin
+from cardiotwin.viewer import controls, stage, widgets
 from cardiotwin.viewer.case import Case
 from cardiotwin.viewer.solver import is_simulated
 
 LISTED = 5
-SURFACE_NAMES = {
-    EPICARDIUM: "Epicardium",
-    LEFT_ENDOCARDIUM: "LV endocardium",
-    RIGHT_ENDOCARDIUM: "RV endocardium",
-    INTRAMURAL: "Inside the wall",
-}
+SURFACE_NAMES = {EPICARDIUM: "Epicardium", **LINING_NAMES, INTRAMURAL: "Inside the wall"}
 
 
 def worth_the_wait(case: Case) -> bool:
@@ -51,9 +43,9 @@ def in_words(case: Case, places: Places, row: int) -> str:
     return f"{', '.join(words)}\n{case.mesh.place(places.points_mm[row])}"
 
 
-def best_pins(places: Places) -> list[stage.Pin]:
+def best_pins(places: Places) -> list[Pin]:
     """Lettered, as numbers mark pacing sites. The best comes last, so that it is drawn on top."""
-    return [stage.Pin(point_mm, letter(row), "ranked") for row, point_mm in enumerate(places.points_mm[:LISTED])][::-1]
+    return [Pin(point_mm, letter(row), "ranked") for row, point_mm in enumerate(places.points_mm[:LISTED])][::-1]
 
 
 def letter(row: int) -> str:

@@ -6,7 +6,9 @@ from functools import partial
 import numpy as np
 from streamlit.delta_generator import DeltaGenerator
 
+from cardiotwin.report.firing import Firing
 from cardiotwin.report.maps import difference
+from cardiotwin.report.panels import Panel
 from cardiotwin.twin.twin import Twin
 from cardiotwin.viewer import controls, stage, widgets
 from cardiotwin.viewer.case import Case
@@ -14,10 +16,11 @@ from cardiotwin.viewer.case import Case
 
 def show_twins(case: Case, left: DeltaGenerator, centre: DeltaGenerator, twins: dict[str, Twin]) -> None:
     """With one twin, that alone. Two share the first one's scale."""
+    firing = case.firing if all(twin.study.intrinsic for twin in twins.values()) else Firing(case.pacing)
     with left:
         widgets.heading("View")
         scene = controls.choose_scene(case)
-        beats = [controls.maps_of(twin, scene.surface, case.pacing, controls.chosen_style()) for twin in twins.values()]
+        beats = [controls.maps_of(twin, scene.surface, firing, controls.chosen_style()) for twin in twins.values()]
         name = controls.choose_map([name for name in beats[0].by_name if name in beats[-1].by_name])
         scale = beats[0].by_name[name].scale
         maps = [
@@ -31,5 +34,7 @@ def show_twins(case: Case, left: DeltaGenerator, centre: DeltaGenerator, twins: 
             if len(sizes := abs(change.in_muscle[np.isfinite(change.in_muscle)])):
                 widgets.figures({"Mean difference": f"{sizes.mean():.{change.digits + 1}f} {change.unit}"})
     with centre:
-        panels = [stage.Panel(drawn, controls.site_pins(case.pacing)) for drawn in maps]
+        panels = [
+            Panel(drawn, firing.pins(twin)) for drawn, twin in zip(maps, [*twins.values(), case.twin], strict=False)
+        ]
         stage.show(scene, panels, on_click=partial(controls.place_site, case), hint="Click to pace from there")

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from zlib import crc32
 
 import numpy as np
@@ -12,10 +12,11 @@ from scipy.spatial import KDTree
 from cardiotwin.files import Mesh
 from cardiotwin.report import charts
 from cardiotwin.report.maps import Map
-from cardiotwin.viewer.case import Case, Point
+from cardiotwin.report.measured import Canvas
+from cardiotwin.report.panels import Panel, Point
+from cardiotwin.viewer.case import Case
 
 KEY = "stage"
-MAX_DOTS = 1500
 # Streamlit would take a single line for a path.
 LOADER = """
 const address = new URL("/viewer/stage.js", location);
@@ -25,36 +26,16 @@ TURNING = "Drag to turn, scroll to zoom, right-drag to move"
 
 
 @dataclass(frozen=True)
-class Pin:
-    point_mm: Point | np.ndarray
-    label: str
-    kind: str = "site"  # a class of `.pin` in viewer.css
-
-
-@dataclass(frozen=True)
-class Dots:
-    """Electrodes, coloured by the panel's scale; dark where they have no value."""
-
-    points_mm: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
-    values: np.ndarray = field(default_factory=lambda: np.empty(0))
-    label: Callable[[int], str] = str  # of a row
-
-
-@dataclass(frozen=True)
-class Panel:
-    map: Map
-    pins: Sequence[Pin] = ()
-    dots: Dots = field(default_factory=Dots)
-    recovered_ms: np.ndarray | None = None  # per node; with it, a map of activation can be played
-
-
-@dataclass(frozen=True)
 class Scene:
     """What of the heart is shown. The camera turns to the view named `facing` whenever that changes."""
 
     case: Case
     surface: Mesh
     facing: str
+
+    @property
+    def canvas(self) -> Canvas:
+        return Canvas(self.case.surface, self.surface)
 
     def cuts_away(self, points_mm: np.ndarray) -> np.ndarray:
         """Per point, whether it lies on a part that is not shown."""
@@ -116,13 +97,13 @@ def show(
 
 def _panel(scene: Scene, panel: Panel) -> dict[str, object]:
     drawn, dots = panel.map, panel.dots
-    rows = np.sort(np.random.default_rng(0).permutation(len(dots.values))[:MAX_DOTS])
+    rows = dots.drawn_rows
     rows = rows[~scene.cuts_away(dots.points_mm[rows])]
     gone = scene.cuts_away(np.reshape([pin.point_mm for pin in panel.pins], (-1, 3)))
     return {
         "title": drawn.name,
         "subtitle": drawn.note,
-        "legend": charts.legend(drawn),
+        "legend": charts.legend(drawn, dots),
         "scale": asdict(drawn.scale),
         "values": _packed(drawn.values),
         "zones": _packed(drawn.zones),
@@ -130,6 +111,7 @@ def _panel(scene: Scene, panel: Panel) -> dict[str, object]:
         "dots": {
             "points": _packed(dots.points_mm[rows]),
             "values": _packed(dots.values[rows]),
+            "kinds": _packed(dots.kinds[rows]),
             "labels": [dots.label(row) for row in rows],
         },
         "pins": [

@@ -90,6 +90,8 @@ def test_an_origin_is_located_from_a_table(plan, twin, tmp_path):
         ("--candidates sites.csv --count 3", "already says"),
         ("--candidates sites.csv", "gives delays"),
         ("--delays-ms 10", "--first"),
+        ("--intrinsic", "has no intrinsic beat"),
+        ("--next-recording --intrinsic", "--intrinsic does not apply"),
         ("--first 999999", "no node 999999"),
         ("--first 1,5 2,5 3,5", "decimal points"),
         ("--baseline 30 0 0", "not at the heart"),

@@ -1,10 +1,13 @@
-"""A twin as format 1 stored it. Every later release must open it and forecast the same; never regenerate it."""
+"""What earlier releases stored. Every later one must open it and give the same results; never regenerate it."""
 
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import cardiotwin
+from cardiotwin.cohort.store import load_patient, open_cohort
 
 FOLDER = Path(__file__).with_name("format-1")
 
@@ -15,3 +18,24 @@ def test_a_twin_of_format_1_opens_and_forecasts_as_it_did():
     with np.load(FOLDER / "beats.npz") as stored:
         for name in ("lat_ms", "lat_low_ms", "lat_high_ms", "potential_mv"):
             np.testing.assert_allclose(getattr(beats, name), stored[name], atol=0.1)
+
+
+def test_a_twin_of_format_1_keeps_its_held_out_times_when_stored_again(tmp_path):
+    cardiotwin.save_twin(cardiotwin.load_twin(FOLDER / "twin"), tmp_path / "twin")
+    study = cardiotwin.load_twin(tmp_path / "twin").study
+    with np.load(FOLDER / "twin/study.npz") as stored:
+        for name in stored:
+            np.testing.assert_array_equal(getattr(study, name), stored[name])
+
+
+def test_a_model_of_format_1_personalises_as_it_did(patient):
+    twin = cardiotwin.personalize(patient, model=FOLDER / "model.safetensors")
+    assert twin.summary.held_out_lat_mae_ms == pytest.approx(HELD_OUT_MS, abs=0.02)
+
+
+def test_a_cohort_of_format_1_opens_whole():
+    (path,) = open_cohort(FOLDER / "cohort").validation
+    patient = load_patient(path)
+    with np.load(path) as stored:
+        for name in stored:
+            np.testing.assert_array_equal(attrgetter(name)(patient), stored[name])

@@ -94,7 +94,7 @@ def test_from_uploads_to_a_forecast(server, open_tab, example, example_twin, tmp
     hovered_ms = tab.hover_value(0.42, 0.45, "Activation")
 
     other = open_tab(server.url)
-    other.sees("From paced recordings")
+    other.sees("From mapped beats")
     assert not other.canvas.count()
     other.page.close()
 
@@ -173,7 +173,7 @@ def test_trust(paced, example_twin):
 def test_plans(paced, example, tmp_path):
     paced.press("Plan")
     paced.press("A second site, with site 1")
-    paced.sees("Site 1 alone")
+    paced.sees("the first lead alone")
     plan = pd.read_csv(paced.download("Download all as plan.csv", tmp_path))
     paced.press("Pace A")
     paced.sees("Site 2 after site 1")
@@ -222,7 +222,7 @@ def test_the_command_keeps_to_loopback(server, run_command):
 def test_streamlit_run_is_as_safe(start_server, open_tab, root):
     with start_server("streamlit", "run", root / "apps/viewer.py", "--server.port") as server:
         tab = open_tab(server.url)
-        tab.sees("From paced recordings")
+        tab.sees("From mapped beats")
         assert listening(server) == {("127.0.0.1", server.port)}
         assert not tab.page.get_by_text("Deploy").count()
         assert not re.search("External|Network|mail|usage statistics", server.log.read_text())
@@ -232,5 +232,5 @@ def test_streamlit_run_is_as_safe(start_server, open_tab, root):
 
 def test_the_report_prints_on_few_pages(open_tab, twin_folder):
     page = open_tab((twin_folder / "report.html").as_uri()).page
-    assert page.locator("figure").count() == page.locator("svg.legend").count() == 5
-    assert 2 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 3
+    assert page.locator("figure").count() == page.locator("svg.legend").count() == 8
+    assert 2 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 4

@@ -11,13 +11,12 @@ from scipy.spatial import KDTree
 from cardiotwin.anatomy.grid import triangle_areas
 from cardiotwin.files import Mesh
 from cardiotwin.planning import rank_sites
-from cardiotwin.report import charts
+from cardiotwin.report import charts, cutting, spreading
 from cardiotwin.report.deceleration import crowding
+from cardiotwin.report.firing import Firing, Site
 from cardiotwin.report.maps import ACTIVATION, BeatMaps, Reading, Style
 from cardiotwin.report.scales import CLINICAL, MAX_BANDS, Scale
 from cardiotwin.report.surface import as_mesh, drawn_surface, standard_views
-from cardiotwin.viewer import cutting, spreading
-from cardiotwin.viewer.case import Site, as_sites
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +88,7 @@ def test_an_electrode_colours_only_its_own_side_of_a_thin_wall():
 
 def test_a_beat_has_the_figures_of_a_plan_whatever_is_cut_away(example_twin, surface):
     first_mm, second_mm = example_twin.study.sites_mm[:2]
-    sites = as_sites((Site(tuple(first_mm)), Site(tuple(second_mm), -30)))
+    sites = Firing((Site(tuple(first_mm)), Site(tuple(second_mm), -30))).sites(example_twin)
     cut = cutting.cut(surface, example_twin.heart.wall, example_twin.study.view_axes, 0.8)
     whole, part = (BeatMaps(Reading(example_twin, shown), sites, Style()) for shown in (surface, cut))
     plan = rank_sites(example_twin, first_mm=first_mm, candidates_mm=second_mm, delays_ms=[-30])
@@ -99,7 +98,7 @@ def test_a_beat_has_the_figures_of_a_plan_whatever_is_cut_away(example_twin, sur
 
 def test_the_bullseye_has_each_segment_in_its_place(example_twin, surface):
     reading = Reading(example_twin, surface)
-    drawn = BeatMaps(reading, as_sites((Site(tuple(surface.points_mm[0])),)), Style()).by_name[ACTIVATION]
+    drawn = BeatMaps(reading, Firing.usual(example_twin).sites(example_twin), Style()).by_name[ACTIVATION]
     svg = str(charts.bullseye(replace(drawn, in_muscle=reading.segments.segment.astype(float)), reading.segments))
     labels = re.findall(r'translate\((\S+) (\S+)\)"[^>]*>(\d+)<', svg)
     across, down = ({int(label[2]): float(label[axis]) for label in labels} for axis in (0, 1))

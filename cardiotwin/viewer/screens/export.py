@@ -9,25 +9,28 @@ import streamlit as st
 
 from cardiotwin.files import Sites, write_mesh, write_sites
 from cardiotwin.files.table import write_table
+from cardiotwin.report.firing import Firing
 from cardiotwin.report.maps import ACTIVATION, Style
 from cardiotwin.report.page import render_report
+from cardiotwin.report.panels import Panel
 from cardiotwin.report.pictures import Pictures
 from cardiotwin.storage import save_twin
 from cardiotwin.twin.twin import Twin
 from cardiotwin.viewer import controls, downloads, stage, widgets
-from cardiotwin.viewer.case import Case, as_sites
+from cardiotwin.viewer.case import Case
 
 
 def show(case: Case) -> None:
     left, centre, _ = widgets.columns(480, 0)
-    twin, sites, style = case.twin, as_sites(case.pacing), controls.chosen_style()
+    twin, firing, style = case.twin, case.firing, controls.chosen_style()
+    sites = firing.sites(twin)
     groups: dict[str, dict[str, tuple[str, Callable[[Path], object]]]] = {
         "To read": {
             "report.html": (
                 "One offline page with the maps, held-out error, inputs and versions.",
-                lambda path: path.write_text(render_report(twin, sites, style), "utf-8", "replace"),
+                lambda path: path.write_text(render_report(twin, firing, style), "utf-8", "replace"),
             ),
-            "pictures.zip": ("Each map as a PNG, with its legend.", lambda path: _pictures(twin, sites, style, path)),
+            "pictures.zip": ("Each map as a PNG, with its legend.", lambda path: _pictures(twin, firing, style, path)),
         },
         "Maps, on every node of your mesh": {
             "maps.vtu": ("For ParaView.", lambda path: write_mesh(path, twin.mesh, _arrays(twin, sites))),
@@ -38,7 +41,10 @@ def show(case: Case) -> None:
                 "Activation, its interval, and the potentials every 5 ms.",
                 lambda path: twin.write_forecast(sites, path),
             ),
-            "sites.csv": ("Its pacing sites and delays.", lambda path: write_sites(path, twin.mesh, sites)),
+            "sites.csv": (
+                "Its pacing sites or onsets, and their delays.",
+                lambda path: write_sites(path, twin.mesh, sites),
+            ),
         },
         "To come back to": {
             "twin.zip": ("The twin's folder. Unpack it to open it again.", lambda path: _twin(twin, path)),
@@ -53,9 +59,9 @@ def show(case: Case) -> None:
                         downloads.button(name, name, write, primary=name == "report.html")
                     widgets.remark(meaning)
     with centre:
-        drawn = controls.maps_of(twin, case.surface, case.pacing, style).by_name[ACTIVATION]
+        drawn = controls.maps_of(twin, case.surface, firing, style).by_name[ACTIVATION]
         scene = stage.Scene(case, case.surface, next(iter(case.views)))
-        stage.show(scene, [stage.Panel(drawn, controls.site_pins(case.pacing))], hint="The beat that the files hold")
+        stage.show(scene, [Panel(drawn, firing.pins(twin))], hint="The beat that the files hold")
 
 
 def _arrays(twin: Twin, sites: Sites) -> dict[str, np.ndarray]:
@@ -71,8 +77,8 @@ def _table(twin: Twin, sites: Sites, path: Path) -> None:
     write_table(path, {"node": range(len(mesh.points_mm)), **places, **scalars})
 
 
-def _pictures(twin: Twin, sites: Sites, style: Style, path: Path) -> None:
-    pictures, folder = Pictures(twin, sites, style), path.with_suffix("")
+def _pictures(twin: Twin, firing: Firing, style: Style, path: Path) -> None:
+    pictures, folder = Pictures(twin, firing, style), path.with_suffix("")
     folder.mkdir()
     for drawn in pictures.maps:
         pictures.write_png(drawn, folder / f"{drawn.name.lower().replace(' ', '_')}.png")

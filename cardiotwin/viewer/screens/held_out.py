@@ -3,10 +3,12 @@
 import numpy as np
 import streamlit as st
 
-from cardiotwin.report import charts
+from cardiotwin.files.recording import PACED
+from cardiotwin.report import charts, measured
 from cardiotwin.report.maps import Map
+from cardiotwin.report.panels import Dots, Panel
 from cardiotwin.twin.study import HeldOut
-from cardiotwin.viewer import controls, spreading, stage, widgets
+from cardiotwin.viewer import controls, stage, widgets
 from cardiotwin.viewer.case import Case
 
 AXES = "Measured (ms)", "Forecast when held out (ms)"
@@ -29,6 +31,11 @@ def show(case: Case) -> None:
                 widgets.notice("This twin does not hold its recordings. Personalise its patient again to map them.")
             with right:
                 widgets.chart("scatter", charts.scatter(twin.study.measured_ms, twin.study.held_out_ms, *AXES))
+        else:
+            with centre:
+                widgets.notice(
+                    "Only paced maps can be held out, and this twin has too few paced points. Add a paced map."
+                )
         return
     with right:
         name = st.selectbox("Recording", recordings, **controls.kept("recording"))
@@ -38,7 +45,7 @@ def show(case: Case) -> None:
             figures["In interval"] = f"{np.mean(held.errors_ms <= summary.interval_widening * held.half_width_ms):.0%}"
         widgets.figures(figures)
         widgets.chart("scatter", charts.scatter(held.measured_ms, held.forecast_ms, *AXES))
-        scene = controls.choose_scene(case)
+        scene = controls.choose_scene(case, held.points_mm)
         widgets.remark("Both hearts are filled in between the same electrodes, in the same way.")
         if not recordings[name].timed_from_stimulus:
             widgets.remark("This recording's time zero is unknown, so its times are shifted onto the forecast's.")
@@ -46,13 +53,11 @@ def show(case: Case) -> None:
     def label(row: int) -> str:
         return f"Electrode: measured {held.measured_ms[row]:.0f} ms, forecast {held.forecast_ms[row]:.0f} ms"
 
-    def panel(title: str, times_ms: np.ndarray) -> stage.Panel:
+    def panel(title: str, times_ms: np.ndarray) -> Panel:
         points_mm, with_scar_ms = np.vstack([held.points_mm, scar_mm]), np.r_[times_ms, [np.nan] * len(scar_mm)]
-        values = spreading.over_surface(case.surface, scene.surface, points_mm, with_scar_ms)
+        values = scene.canvas.filled(points_mm, with_scar_ms, barrier=True)
         drawn = Map(title, "ms", values, scale, note=name, grey="tagged as scar, or far from the electrodes")
-        return stage.Panel(
-            drawn, [stage.Pin(recordings[name].site_mm, "P")], stage.Dots(held.points_mm, times_ms, label)
-        )
+        return Panel(drawn, measured.stimulus_pins(recordings[name]), Dots(held.points_mm, times_ms, label))
 
     scar_mm = recordings[name].points_mm[recordings[name].silent == 1]
     scale = controls.chosen_style().scale(np.r_[held.measured_ms, held.forecast_ms])
@@ -61,8 +66,9 @@ def show(case: Case) -> None:
 
 
 def _row(recording: dict) -> tuple[object, ...]:
-    error = widgets.milliseconds(recording["held_out_lat_mae_ms"]) if recording["used"] else "left out"
-    return recording["name"], recording["timed_points"], error
+    rhythm = recording.get("rhythm", PACED)
+    error = widgets.milliseconds(recording["held_out_lat_mae_ms"]) if rhythm == PACED else measured.RHYTHM_NAMES[rhythm]
+    return recording["name"], recording["timed_points"], error if recording["used"] else "left out"
 
 
 def _joined(parts: list[HeldOut]) -> HeldOut:

@@ -3,7 +3,8 @@
 import streamlit as st
 
 from cardiotwin.planning import Suggestion, suggest_recording
-from cardiotwin.report.maps import Map
+from cardiotwin.report.maps import Map, paced_sites_mm
+from cardiotwin.report.panels import Panel, Pin
 from cardiotwin.report.scales import Scale
 from cardiotwin.twin.twin import Twin
 from cardiotwin.viewer import controls, downloads, places, stage, widgets
@@ -29,8 +30,8 @@ def show(case: Case) -> None:
         "Value of a new recording", "%", places.drawn(scene, found, percent), scale, 0, note, "scar, or not tried"
     )
     with centre:
-        paced = [stage.Pin(site_mm, "", "other") for site_mm in case.twin.study.sites_mm[:50]]
-        stage.show(scene, [stage.Panel(drawn, paced + places.best_pins(found))])
+        paced = [Pin(site_mm, "", "other") for site_mm in paced_sites_mm(case.twin)[:50]]
+        stage.show(scene, [Panel(drawn, paced + places.best_pins(found))])
     with right:
         widgets.heading(f"The best of {len(found)} sites outside scar")
         rows = [

@@ -7,13 +7,17 @@ import streamlit as st
 
 from cardiotwin.anatomy.graph import spread_evenly
 from cardiotwin.files import Recording
+from cardiotwin.files.recording import PACED
 from cardiotwin.planning import Origin, locate_origin
 from cardiotwin.planning.reading import read_beat
+from cardiotwin.report import spreading
+from cardiotwin.report.firing import Firing, Site
 from cardiotwin.report.maps import Map
+from cardiotwin.report.panels import Dots, Panel, Pin
 from cardiotwin.report.scales import Scale
 from cardiotwin.twin.twin import Twin
-from cardiotwin.viewer import controls, downloads, opening, places, spreading, stage, uploads, widgets
-from cardiotwin.viewer.case import Case, Site, remembered
+from cardiotwin.viewer import controls, downloads, opening, places, stage, uploads, widgets
+from cardiotwin.viewer.case import Case, remembered
 
 TRIAL_POINTS = 15
 
@@ -41,7 +45,7 @@ def show(case: Case) -> None:
             widgets.remark("Give a beat's mapped points, such as a premature beat's. Its times may be on any clock.")
         with centre:
             bare = np.full(len(scene.surface.points_mm), np.nan)
-            stage.show(scene, [stage.Panel(Map("No beat yet", "ms", bare, controls.chosen_style().scale(bare)))], [])
+            stage.show(scene, [Panel(Map("No beat yet", "ms", bare, controls.chosen_style().scale(bare)))], [])
         return
     with right:
         with st.spinner("Pacing from each place"):
@@ -54,11 +58,11 @@ def show(case: Case) -> None:
     share = 100 * origin.probability / origin.probability.max()
     values = spreading.through_wall(scene.surface, origin.places.points_mm, share)
     note = "of the origin, relative to the likeliest place; dots are the mapped points"
-    pins = [] if beat.true_site_mm is None else [stage.Pin(beat.true_site_mm, "P")]
-    dots = stage.Dots(beat.points_mm, np.full(len(beat.lat_ms), np.nan), label)
+    pins = [] if beat.true_site_mm is None else [Pin(beat.true_site_mm, "P")]
+    dots = Dots(beat.points_mm, np.full(len(beat.lat_ms), np.nan), label)
     with centre:
         drawn = Map("Probability", "%", values, Scale.fixed(0, 100, "plasma"), note=note)
-        stage.show(scene, [stage.Panel(drawn, [*pins, stage.Pin(origin.point_mm, "O", "ranked")], dots)])
+        stage.show(scene, [Panel(drawn, [*pins, Pin(origin.point_mm, "O", "ranked")], dots)])
 
 
 def _choose_beat(case: Case) -> None:
@@ -71,12 +75,12 @@ def _choose_beat(case: Case) -> None:
         state["mapped beat"], state[trial] = beat, None
         uploads.discard()
         st.rerun()
-    recordings = {recording.name: recording for recording in case.recordings}
+    recordings = {r.name: r for r in case.recordings if r.rhythm == PACED and not len(r.other_sites_mm)}
 
     def try_recording() -> None:
         state["mapped beat"] = _thinned(recordings[state[trial]]) if state[trial] else None
 
-    label = f"Or try {TRIAL_POINTS} points of a recording"
+    label = f"Or try {TRIAL_POINTS} points of a paced map"
     st.selectbox(label, recordings, None, on_change=try_recording, **controls.kept(trial))
 
 
@@ -88,7 +92,7 @@ def _thinned(recording: Recording) -> MappedBeat:
 
 def _show_result(case: Case, beat: MappedBeat, origin: Origin) -> None:
     def pace_from_origin() -> None:
-        case.pacing = (Site(tuple(origin.point_mm)),)
+        case.fire(Firing((Site(tuple(origin.point_mm)),)))
         controls.go_to("Pace")
 
     widgets.heading(f"Origin of {beat.name}")

@@ -1,19 +1,25 @@
 """Click to pace, and look at the beat and the tissue."""
 
+from dataclasses import replace
+
 import numpy as np
 import streamlit as st
 
 from cardiotwin.anatomy.segments import SEGMENT_NAMES, segments_at
 from cardiotwin.planning.measures import DYSSYNCHRONY, TOTAL
 from cardiotwin.report import charts
+from cardiotwin.report.firing import OWN_BEAT, Firing, Site
 from cardiotwin.report.maps import ACTIVATION, BeatMaps, Map
+from cardiotwin.report.panels import Panel, Pin, Point
 from cardiotwin.twin.beat import pace
 from cardiotwin.viewer import controls, stage, widgets
-from cardiotwin.viewer.case import Case, Point
+from cardiotwin.viewer.case import Case
 
 PACE, ADD, INSPECT = "Pace", "Add site", "Inspect"
+CHANGES = {TOTAL: "total", DYSSYNCHRONY: "dyssynchrony"}
 HINT = "Click: pace · Shift-click: add a site · Alt-click: inspect"
 TRACE_FRAME_MS, SHORTEST_TRACE_MS = 2.0, 500.0
+MOST_CANDIDATES = 60
 
 
 def show(case: Case) -> None:
@@ -26,21 +32,30 @@ def show(case: Case) -> None:
 
     left, centre, right = widgets.columns()
     with left:
+        with st.container():
+            controls.choose_beat(case)
+        firing = case.firing
         widgets.heading("Map")
         map_choice = st.container()
         style = controls.choose_style()
         scene = controls.choose_scene(case)
-        beat = controls.maps_of(case.twin, scene.surface, case.pacing, style)
+        beat = controls.maps_of(case.twin, scene.surface, firing, style)
         name = map_choice.radio("Map", beat.by_name, label_visibility="collapsed", **controls.kept("map"))
         widgets.heading("A click will")
         options = controls.ONE_OF | controls.kept("tool")
         st.segmented_control("A click will", (PACE, ADD, INSPECT), default=PACE, width="stretch", **options)
-        controls.edit_pacing(case)
-    drawn, pins = beat.drawn(name), controls.site_pins(case.pacing)
+        if firing.pacing:
+            controls.edit_pacing(case)
+            if firing.intrinsic_ms is not None:
+                controls.choose_onset(case)
+        reachable_mm = case.candidates.points_mm[:MOST_CANDIDATES] if case.candidates else np.empty((0, 3))
+        if len(reachable_mm):
+            _choose_candidate(case, reachable_mm)
+    drawn, pins = beat.drawn(name), [*(Pin(site_mm, "", "other") for site_mm in reachable_mm), *firing.pins(case.twin)]
     if case.inspected_mm:
-        pins.append(stage.Pin(case.inspected_mm, "", "inspected"))
+        pins.append(Pin(case.inspected_mm, "", "inspected"))
     with centre:
-        panel = stage.Panel(drawn, pins, recovered_ms=beat.recovered_ms if name == ACTIVATION else None)
+        panel = Panel(drawn, pins, recovered_ms=beat.recovered_ms if name == ACTIVATION else None)
         stage.show(scene, [panel], [*beat.by_name.values()], on_click, HINT)
     with right:
         _show_beat(case, beat, drawn)
@@ -51,15 +66,33 @@ def show(case: Case) -> None:
             widgets.remark("Choose Inspect, then click a point.")
 
 
+def _choose_candidate(case: Case, reachable_mm: np.ndarray) -> None:
+    def move_lead() -> None:
+        point_mm, pacing = tuple(reachable_mm[st.session_state.candidate - 1]), case.firing.pacing
+        st.session_state.candidate = None
+        if pacing:
+            case.pacing = (*pacing[:-1], replace(pacing[-1], point_mm=point_mm))
+        else:
+            case.fire(Firing((Site(point_mm),)))
+
+    label, numbers = "Move the last site to a candidate", range(1, len(reachable_mm) + 1)
+    st.selectbox(label, numbers, None, key="candidate", on_change=move_lead, placeholder="Its row in the file")
+
+
 def _show_beat(case: Case, beat: BeatMaps, drawn: Map) -> None:
     widgets.heading("This beat")
     names = {TOTAL: "Total activation", DYSSYNCHRONY: "LV after RV"}
     figures = {names[name]: widgets.milliseconds(value, 0) for name, value in beat.figures_ms.items()}
     widgets.figures(figures | {"Scar": f"{100 * beat.reading.scar_share:.0f}%"})
     with st.container():
+        if case.twin.study.intrinsic and case.firing.pacing:
+            own_ms = controls.maps_of(case.twin, beat.reading.surface, OWN_BEAT, controls.chosen_style()).figures_ms
+            changes = {f"Change: {CHANGES[name]}": abs(ms) - abs(own_ms[name]) for name, ms in beat.figures_ms.items()}
+            widgets.figures({name: f"{ms:+z.0f} ms" for name, ms in changes.items()})
+            widgets.remark("From the intrinsic beat. Negative is better.")
         if case.twin.forecaster.probe(beat.sites.points_mm).silent.any():
             widgets.notice("A site is in probable scar, where it may not capture. The forecast assumes that it does.")
-        if not case.twin.summary.time_zero_known:
+        if case.firing.pacing and not case.twin.summary.time_zero_known:
             widgets.remark("No recording gave its stimulus time, so all times share an unknown offset.")
     oriented = beat.reading.segments.oriented
     widgets.heading(f"{'AHA segments' if oriented else 'Apex to base'}: mean in {drawn.unit}")
@@ -79,3 +112,5 @@ def _show_point(case: Case, beat: BeatMaps, point_mm: Point) -> None:
     segment = segments_at(case.heart.wall, case.heart.coordinates, points_mm).segment[0]
     place = case.mesh.place(point_mm) + (f", {SEGMENT_NAMES[segment - 1]}" if segment else "")
     widgets.remark(timing if np.isfinite(here.lat_ms[0]) else "Not expected to activate", place)
+    if twin.summary.duration_assumed:
+        widgets.remark("Its duration is assumed: no recovery was recorded.")

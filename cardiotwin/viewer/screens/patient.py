@@ -3,29 +3,34 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
-from cardiotwin.errors import InputError
-from cardiotwin.files import MM_PER_UNIT, Recording
+from cardiotwin.files import Recording
 from cardiotwin.files.folders import visible_entries
-from cardiotwin.files.settings import SURFACES
 from cardiotwin.methods.personalize import personalize
+from cardiotwin.report import measured
 from cardiotwin.report.maps import Map
 from cardiotwin.report.page import RESEARCH_USE
-from cardiotwin.viewer import controls, opening, stage, uploads, widgets
+from cardiotwin.report.panels import Panel, Pin
+from cardiotwin.viewer import controls, forms, opening, stage, uploads, widgets
 from cardiotwin.viewer.case import Case, replace_case
 
-INFER = "Work it out"
-WELCOME = """<div class='welcome'><h2>From paced recordings to a digital twin</h2><ol>
-<li><b>Open a patient.</b> That is a mesh of the ventricles, a file of activation times for each paced beat, and a table
-of where each was paced.</li>
+ACTIVATION, VOLTAGE, RESIDUAL = "Activation", "Voltage", "Residual"
+COLUMNS = {ACTIVATION: "lat_ms", VOLTAGE: "bipolar_mv", RESIDUAL: "gap_mm"}
+WELCOME = """<div class='welcome'><h2>From mapped beats to a digital twin</h2><ol>
+<li><b>Open a patient.</b> That is a mesh of the ventricles and a file for each map. Say what each map is under
+<i>Describe the maps</i>, or in a table named pacing.csv.</li>
 <li><b>Personalise.</b> Check what was understood, then make the twin with one button.</li>
 <li><b>Pace.</b> Click anywhere on the heart for that beat's forecast, see how far to trust it, and plan.</li>
 </ol><table class='table'><tr><th>File</th><th>Columns</th></tr>
-<tr><td>Each recording, such as beat1.csv</td><td>x, y, z, lat_ms</td></tr>
-<tr><td>pacing.csv</td><td>recording, x, y, z, and stimulus_ms if known</td></tr></table>
+<tr><td>Each map, such as beat1.csv</td><td>x, y, z, lat_ms, and bipolar_mv if known</td></tr>
+<tr><td>pacing.csv: a row for each map</td><td>recording; x, y, z of its pacing site; stimulus_ms if known</td></tr>
+<tr><td>… in sinus rhythm or re-entry</td><td>rhythm: intrinsic or reentrant</td></tr>
+<tr><td>… in another frame than the mesh</td><td>chamber: lv, rv or both; surface: endocardium or epicardium; \
+align: auto, or a file's name</td></tr>
+<tr><td>… not at baseline</td><td>state, such as ischaemia; cycle_length_ms</td></tr>
+<tr><td>A file of landmarks to align by</td><td>x, y, z on the mesh; map_x, map_y, map_z in the map</td></tr></table>
 <p class='remark'>Nothing leaves this computer. {}</p></div>"""
 
 
@@ -44,13 +49,18 @@ def show(case: Case | None) -> None:
         names = [recording.name for recording in case.recordings]
         with st.container(horizontal=True, wrap=False):
             name = st.selectbox("Recording", names, **controls.kept("recording"))
+            shown = case.recordings[names.index(name)] if name else None
             with st.container():
-                scene = controls.choose_scene(case)
+                scene = controls.choose_scene(case, shown.points_mm if shown else None)
+        known = [title for title, column in COLUMNS.items() if shown and measured.having(column, [shown])] or [
+            ACTIVATION
+        ]
+        with st.container():
+            quantity = st.selectbox("Colour by", known, **controls.kept("quantity")) if len(known) > 1 else known[0]
         widgets.heading("What was understood")
         widgets.html("<div class='understood'>{}</div>", Markup().join(map(_paragraph, case.understood)))
     with centre:
-        shown = case.recordings[names.index(name)] if name else None
-        stage.show(scene, [_electrodes(scene, shown)], readouts=[])
+        stage.show(scene, [_electrodes(scene, shown, quantity)], readouts=[])
 
 
 def _paragraph(line: str) -> Markup:
@@ -71,7 +81,7 @@ def _choose_source() -> None:
 
 
 def _upload_files() -> None:
-    label = "The mesh, the recordings and pacing.csv"
+    label = "The mesh, the maps and any pacing.csv"
     _open_uploads(st.file_uploader(label, accept_multiple_files=True, key=uploads.box_key("files")))
 
 
@@ -81,18 +91,10 @@ def _upload_folder() -> None:
 
 
 def _open_uploads(files: list) -> None:
-    with st.expander("Mesh settings (patient.toml)"):
-        unit = st.selectbox("unit", [INFER, *MM_PER_UNIT])
-        surface = st.selectbox("surface", [INFER, *SURFACES])
-        regions = st.text_input("regions", placeholder="Tags of ventricular muscle: 30, 31")
+    maps, settings = forms.ask_maps([file.name for file in files]), forms.ask_settings()
 
     def read() -> Case:
-        settings = {key: f'"{value}"' for key, value in (("unit", unit), ("surface", surface)) if value != INFER}
-        if tags := regions.replace(",", " ").split():
-            if not all(tag.isdecimal() for tag in tags):
-                raise InputError(f"regions: '{regions}' is not a list of tags. Give whole numbers, such as 30, 31.")
-            settings["regions"] = str([*map(int, tags)])
-        return opening.open_uploads(files, settings)
+        return opening.open_uploads(files, forms.toml_values(settings), forms.pacing_columns(maps))
 
     if st.button("Read the files", width="stretch", disabled=not files, type="primary" if files else "secondary"):
         _open("Reading", read)
@@ -114,6 +116,7 @@ def _browse() -> None:
         st.selectbox("Go to", ["..", *inside], None, key="inside", on_change=enter, placeholder="A folder inside it")
     if st.button("Open this folder", width="stretch", type="primary"):
         _open("Reading", lambda: opening.open_folder(typed()))
+    widgets.remark("Its pacing.csv says what each map is. To be asked instead, open the folder under Folder.")
 
 
 def _open(doing: str, read: Callable[[], Case]) -> None:
@@ -144,19 +147,21 @@ def _show_twin(case: Case) -> None:
             st.rerun()
 
 
-def _electrodes(scene: stage.Scene, shown: Recording | None) -> stage.Panel:
-    bare = np.full(len(scene.surface.points_mm), np.nan)
+def _electrodes(scene: stage.Scene, shown: Recording | None, quantity: str) -> Panel:
+    case, canvas, style = scene.case, scene.canvas, controls.chosen_style()
     if not shown:  # a twin of format 1
-        scale = controls.chosen_style().scale(bare)
-        pins = [stage.Pin(site_mm, "", "other") for site_mm in scene.case.twin.study.sites_mm]
-        return stage.Panel(Map("Pacing sites", "ms", bare, scale, note="this twin does not hold its recordings"), pins)
-
-    def label(row: int) -> str:
-        if shown.silent[row] == 1:
-            return "Electrode: tagged as scar"
-        return f"Electrode: {shown.lat_ms[row]:.0f} ms" if np.isfinite(shown.lat_ms[row]) else "Electrode: no time"
-
-    pins = [stage.Pin(other.site_mm, "", "other") for other in scene.case.recordings[:50] if other is not shown]
-    note = "activation at the electrodes; dark ones have no time; P is the pacing site, rings are the other recordings'"
-    drawn = Map(shown.name, "ms", bare, controls.chosen_style().scale(shown.lat_ms), note=note)
-    return stage.Panel(drawn, [*pins, stage.Pin(shown.site_mm, "P")], stage.Dots(shown.points_mm, shown.lat_ms, label))
+        pins = [Pin(site_mm, "", "other") for site_mm in case.twin.study.sites_mm]
+        note = "this twin does not hold its recordings"
+        return Panel(Map("Pacing sites", "ms", canvas.bare, style.scale(canvas.bare), note=note), pins)
+    points = measured.thinned(shown)
+    if quantity == VOLTAGE:
+        source = case.twin.study if case.whole_twin or not case.patient else case.patient
+        return measured.voltage(canvas, points, source.voltage_thresholds_mv)
+    if quantity == RESIDUAL:
+        return measured.residuals(canvas, points)
+    others = (
+        pin for other in case.recordings[:50] if other is not shown for pin in measured.stimulus_pins(other, "other")
+    )
+    note = f"{measured.RHYTHM_NAMES[shown.rhythm]}; P is a pacing site, and large rings are the other recordings'"
+    drawn = Map(shown.name, "ms", canvas.bare, style.scale(shown.lat_ms), note=note)
+    return Panel(drawn, [*others, *measured.stimulus_pins(shown)], measured.electrodes(points, points.lat_ms))

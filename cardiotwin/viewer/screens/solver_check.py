@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
-from cardiotwin.report import charts
+from cardiotwin.report import charts, spreading
 from cardiotwin.report.maps import ACTIVATION, Map
+from cardiotwin.report.panels import Panel
 from cardiotwin.report.scales import Scale
-from cardiotwin.viewer import controls, spreading, stage, widgets
-from cardiotwin.viewer.case import Case, as_sites
+from cardiotwin.viewer import controls, stage, widgets
+from cardiotwin.viewer.case import Case
 from cardiotwin.viewer.solver import Check, check_against_solver
 
 MEANING = (
@@ -21,12 +22,12 @@ MEANING = (
 
 def show(case: Case) -> None:
     left, centre, _ = widgets.columns(260, 0)
-    asked = case.twin, case.pacing
+    asked = case.twin, case.firing
     with left:
         widgets.heading("Check this beat")
         if st.button("Run the solver", type="primary", width="stretch"):
             with widgets.plain_errors(), st.spinner("Solving", show_time=True):
-                st.session_state.check = asked, check_against_solver(case.twin, as_sites(case.pacing))
+                st.session_state.check = asked, check_against_solver(case.twin, case.firing.sites(case.twin))
         answered, check = st.session_state.get("check", (None, None))
         if answered == asked:
             _show_agreement(check)
@@ -34,7 +35,7 @@ def show(case: Case) -> None:
                 widgets.remark("The twin's time zero is unknown, so the solver's times are shifted onto it.")
         widgets.remark(MEANING)
         scene = controls.choose_scene(case)
-    beat = controls.maps_of(case.twin, scene.surface, case.pacing, controls.chosen_style())
+    beat = controls.maps_of(case.twin, scene.surface, case.firing, controls.chosen_style())
     maps = [forecast := replace(beat.by_name[ACTIVATION], name="Forecast")]
     if answered == asked:
         solved_ms = spreading.through_wall(scene.surface, check.points_mm, check.solved_ms)
@@ -44,7 +45,7 @@ def show(case: Case) -> None:
             Map("Difference", "ms", solved_ms - forecast.values, scale, 0, "Solver minus Forecast", "not in both")
         )
     with centre:
-        panels = [stage.Panel(drawn, controls.site_pins(case.pacing)) for drawn in maps]
+        panels = [Panel(drawn, case.firing.pins(case.twin)) for drawn in maps]
         stage.show(scene, panels, on_click=partial(controls.place_site, case), hint="Click to pace from there")
 
 

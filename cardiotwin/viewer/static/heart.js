@@ -23,7 +23,7 @@ export class Heart {
     replaceGeometry(this.wall, shape.position, values, fields);
     this.wall.geometry.setAttribute("normal", new BufferAttribute(shape.normal, 3));
     this.wall.geometry.setIndex(new BufferAttribute(shape.index, 1));
-    replaceGeometry(this.dots, decode(panel.dots.points), decode(panel.dots.values), {});
+    replaceGeometry(this.dots, decode(panel.dots.points), decode(panel.dots.values), { kind: decode(panel.dots.kinds) });
     setScale(this.uniforms, panel.scale);
     this.uniforms.size.value = panel.dots.labels.length > 300 ? 9 : 13;
     this.dotLabels = panel.dots.labels;

@@ -43,24 +43,29 @@ const WALL = {
     }`,
 };
 
+// The kinds are those of `report/panels.py`: a disc, a ring, a square and a diamond.
 const DOTS = {
   vertexShader: `${COLOUR}
     uniform float size;
-    attribute float value, known;
+    attribute float value, known, kind;
     varying vec3 colour, rim;
+    varying float shape;
     void main() {
-      colour = known > 0.5 ? colourOf(value) : vec3(0.1);
-      rim = vec3(known > 0.5 ? 0.0 : 1.0);
+      shape = kind;
+      colour = kind == 1.0 || kind == 3.0 ? vec3(1.0) : known > 0.5 ? colourOf(value) : vec3(0.1);
+      rim = vec3(known > 0.5 || kind == 1.0 ? 0.0 : 1.0);
       vec4 seen = modelViewMatrix * vec4(position, 1.0);
       seen.z += 2.5;  // mm towards the eye, or the wall would hide half of each dot
       gl_Position = projectionMatrix * seen;
-      gl_PointSize = size * ratio;
+      gl_PointSize = size * ratio * (kind == 3.0 ? 1.3 : 1.0);
     }`,
   fragmentShader: `
     varying vec3 colour, rim;
+    varying float shape;
     void main() {
-      float radius = 2.0 * length(gl_PointCoord - 0.5);
-      if (radius > 1.0) discard;
+      vec2 away = abs(2.0 * gl_PointCoord - 1.0);
+      float radius = shape > 2.5 ? away.x + away.y : shape > 1.5 ? max(away.x, away.y) : length(away);
+      if (radius > 1.0 || (abs(shape - 1.0) < 0.5 && radius < 0.45)) discard;
       gl_FragColor = vec4(radius > 0.72 ? rim : colour, 1.0);
     }`,
 };

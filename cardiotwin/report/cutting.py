@@ -4,15 +4,17 @@ import numpy as np
 import pyvista as pv
 from scipy import ndimage, sparse
 
+from cardiotwin.anatomy.coordinates import Coordinates
 from cardiotwin.anatomy.wall import Wall
 from cardiotwin.files import Mesh
-from cardiotwin.planning import Places
+from cardiotwin.planning.places import EPICARDIUM, LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM, surfaces_at
 from cardiotwin.report.surface import as_mesh, as_polydata
-from cardiotwin.twin.twin import Twin
 
 FACE_SPACING_VOXELS = 0.8
 FACE_FROM_FRACTION = 0.42  # under a half, so that no slit opens between the face and the surface
 SMOOTHING_ROUNDS = 3
+LINING_NAMES = {LEFT_ENDOCARDIUM: "LV endocardium", RIGHT_ENDOCARDIUM: "RV endocardium"}
+SEEN_FROM_OUTSIDE = 0.25  # a map with this share of its points on the epicardium is shown on the whole heart
 
 
 def cut(surface: Mesh, wall: Wall, view: np.ndarray, share: float) -> Mesh:
@@ -25,16 +27,26 @@ def cut(surface: Mesh, wall: Wall, view: np.ndarray, share: float) -> Mesh:
     return as_mesh(kept)
 
 
-def lining(surface: Mesh, twin: Twin, name: str) -> Mesh | None:
+def lining(surface: Mesh, wall: Wall, coordinates: Coordinates, name: str) -> Mesh | None:
     """One of `planning.SURFACES` alone, as a mapping system shows a chamber."""
     starts, ends = surface.triangles.ravel(), np.roll(surface.triangles, 1, axis=1).ravel()
     links = sparse.csr_array((np.ones(len(starts)), (starts, ends)), (len(surface.points_mm),) * 2)
-    inside = (Places.at(twin, surface.points_mm).surface == name) - 0.5
+    inside = (surfaces_at(wall, coordinates, surface.points_mm) == name) - 0.5
     for _ in range(SMOOTHING_ROUNDS):  # for an even rim
         inside = links @ inside / links.sum(axis=1)
     if not (inside > 0).any():
         return None
     return as_mesh(_where_positive(as_polydata(surface), inside).extract_largest())
+
+
+def mapped_lining(wall: Wall, coordinates: Coordinates, points_mm: np.ndarray) -> str | None:
+    """The endocardium that holds most of a map which could not be seen from outside."""
+    if wall.source != "wall" or not len(points_mm):
+        return None
+    surfaces = surfaces_at(wall, coordinates, points_mm[:: len(points_mm) // 1000 + 1])
+    shares = {name: np.mean(surfaces == name) for name in LINING_NAMES}
+    most = max(shares, key=shares.__getitem__)
+    return most if np.mean(surfaces == EPICARDIUM) < SEEN_FROM_OUTSIDE < shares[most] else None
 
 
 def _face(surface: Mesh, wall: Wall, view: np.ndarray, origin_mm: np.ndarray) -> pv.PolyData:

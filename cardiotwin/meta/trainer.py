@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from tqdm import tqdm
@@ -144,7 +144,7 @@ def _save(path: Path, model: nn.Module, optimisers: list[torch.optim.Optimizer],
         for parameter, state in optimiser.state_dict()["state"].items():
             tensors |= {f"{index}/{parameter}/{name}": value for name, value in state.items()}
     with atomic_file(path) as temporary:
-        save_file(tensors, temporary, {"step": str(step), "recipe": json.dumps(asdict(recipe))})
+        temporary.write_bytes(save(tensors, {"step": str(step), "recipe": json.dumps(asdict(recipe))}))
 
 
 def _restore(path: Path, model: nn.Module, optimisers: list[torch.optim.Optimizer], recipe: Recipe) -> int:

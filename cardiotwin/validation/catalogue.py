@@ -54,7 +54,7 @@ def paper_model(transition: str, conditioning: Conditioning) -> PaperModel:
 _ANY_SIZE = tuple(range(1, SUPPORTS + 1))
 _meta = partial(paper_model, "gru-res", "set")
 _deterministic = partial(paper_model, "gru-res", "deterministic")
-_gravity, _mixed, _mixed_baseline = recipe(2000, 5e-3), recipe(8000, 6e-3), recipe(2000, 5e-3)
+_gravity, _mixed, _mixed_baseline = recipe(3000, 5e-3), recipe(8000, 6e-3), recipe(4000, 5e-3)
 
 GRAVITY_MODELS = {
     "ours": Entry(Tracker, _gravity),

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import nn
 
 from cardiotwin.errors import InputError
@@ -45,7 +45,7 @@ def train_model(job: Job, settings: Recipe, folder: Path, path: Path) -> None:
     print(f"{path.stem}: {settings.steps:,} steps done after {time.process_time() - start:.0f} s of CPU time")
     tensors = {name: value.half().cpu().contiguous() for name, value in model.state_dict().items()}
     with atomic_file(path) as temporary:
-        save_file(tensors, temporary, {"recipe": json.dumps(asdict(settings))})
+        temporary.write_bytes(save(tensors, {"recipe": json.dumps(asdict(settings))}))
 
 
 def load_model(job: Job, path: Path) -> Any:

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from pde_sim.caching import CAN_CACHE
 from pde_sim.cell import diffusivity_mm2_ms
 from pde_sim.tissue import Medium
 
@@ -81,7 +82,7 @@ def _sides(points_mm: np.ndarray, tets: np.ndarray, tet: int) -> tuple[Vector, V
     )
 
 
-@njit(cache=True, error_model="numpy")
+@njit(cache=CAN_CACHE, error_model="numpy")
 def _element_sizes(points_mm: np.ndarray, tets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Six times each element's volume (h^3 on a lattice), and the mean of that over the elements around it."""
     sizes, nearby = np.empty(len(tets)), np.zeros(len(tets))
@@ -99,7 +100,7 @@ def _element_sizes(points_mm: np.ndarray, tets: np.ndarray) -> tuple[np.ndarray,
     return sizes, nearby
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _node_volumes(tets: np.ndarray, sizes: np.ndarray, nearby: np.ndarray, count: int) -> np.ndarray:
     """A quarter of each element, but more for a node that lies among slivers and would change too quickly."""
     volumes, least = np.zeros(count), np.zeros(count)
@@ -120,7 +121,7 @@ def _insulate(stiffness: np.ndarray, corner: int) -> None:
                 stiffness[i, j] -= stiffness[i, corner] * stiffness[corner, j] / stiffness[corner, corner]
 
 
-@njit(cache=True, error_model="numpy")
+@njit(cache=CAN_CACHE, error_model="numpy")
 def _edges(
     points_mm: np.ndarray,
     tets: np.ndarray,

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from pde_sim.caching import CAN_CACHE
 from pde_sim.lanes import WIDTH, lanes_less, load
 from pde_sim.layout import Slices
 
 ASLEEP, AWAKE, REACHED = range(3)  # an awake block borders on a reached one, which has held a value other than 0
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def list_blocks(status: np.ndarray) -> tuple[np.ndarray, int, int]:
     """A list of the reached blocks, then the awake ones, with room for all; and where those two parts end."""
     blocks, count = np.empty(len(status), np.int64), 0
@@ -23,7 +24,7 @@ def list_blocks(status: np.ndarray) -> tuple[np.ndarray, int, int]:
     return blocks, reached_count, count
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def wake(y: np.ndarray, slices: Slices, status: np.ndarray, blocks: np.ndarray, first: int, count: int) -> int:
     """Appends the neighbours of those in blocks[first:count] that `y` has reached, and returns the new count."""
     block_size = len(y) // len(status)

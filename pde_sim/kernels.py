@@ -9,6 +9,7 @@ import numba
 import numpy as np
 from numba import njit
 
+from pde_sim.caching import CAN_CACHE
 from pde_sim.cell import ACTIVATED, AMPLITUDE_MV, REPOLARIZED, REST_MV, TIME_UNIT_MS, rates
 from pde_sim.frontier import list_blocks, wake
 from pde_sim.lanes import WIDTH, gather, lanes_less, load, multiply_add, spread, store, where_less
@@ -33,7 +34,7 @@ class State(NamedTuple):
     status: np.ndarray  # (blocks,) see `frontier`
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=CAN_CACHE, nogil=True)
 def step(
     state: State,
     slices: Slices,
@@ -103,7 +104,7 @@ def _react(u: Any, v: Any, cells: np.ndarray, vector: int, batched: bool, step_m
     return _flushed(multiply_add(du, span, u)), multiply_add(dv, span, v)
 
 
-@njit(cache=True, parallel=True)
+@njit(cache=CAN_CACHE, parallel=True)
 def _begin_step(
     blocks: np.ndarray, u: np.ndarray, v: np.ndarray, cells: np.ndarray, step_ms: float, out: np.ndarray
 ) -> None:
@@ -122,7 +123,7 @@ def _next_stage(flow: Any, y: Any, older: Any, gain: float, momentum: float) -> 
     return _flushed(multiply_add(flow, gain, multiply_add(y - older, momentum, y)))
 
 
-@njit(cache=True, parallel=True)
+@njit(cache=CAN_CACHE, parallel=True)
 def _diffuse_batch(
     blocks: np.ndarray,
     starts: np.ndarray,
@@ -154,7 +155,7 @@ def _diffuse_batch(
             store(out, at + 3 * WIDTH, _next_stage(f3, y3, load(older, at + 3 * WIDTH), gain, momentum))
 
 
-@njit(cache=True, parallel=True)
+@njit(cache=CAN_CACHE, parallel=True)
 def _diffuse_single(
     diagonal: bool,
     blocks: np.ndarray,
@@ -177,7 +178,7 @@ def _diffuse_single(
         store(out, at, _next_stage(flow, here, load(older, at), gain, momentum))
 
 
-@njit(cache=True, parallel=True)
+@njit(cache=CAN_CACHE, parallel=True)
 def _end_step(
     blocks: np.ndarray,
     u: np.ndarray,
@@ -225,7 +226,7 @@ def _crossing_ms(before: Any, after: Any, level: float, now_ms: float, step_ms: 
     return now_ms + step_ms * (level - before) / (after - before)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=CAN_CACHE, nogil=True)
 def sample_mv(before: np.ndarray, after: np.ndarray, fraction: float, rows: np.ndarray, out: np.ndarray) -> None:
     """Interpolates between two states (rows, lanes) into `out` (beats, probes). Row -1 is at rest."""
     weight, amplitude, rest = np.float32(fraction), np.float32(AMPLITUDE_MV), np.float32(REST_MV)

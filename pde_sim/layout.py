@@ -7,6 +7,7 @@ from numba import njit
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from pde_sim.caching import CAN_CACHE
 from pde_sim.lanes import WIDTH, aligned
 
 MAX_DIAGONAL_FILL = 4.0  # stored weights per edge, up to which contiguous loads beat scattered ones
@@ -50,7 +51,7 @@ def sliced(rates: sparse.csr_array, diagonal: bool) -> Slices:
     return Slices(_fill(*matrix, columns, weights), columns, weights, diagonal)
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _fill(
     row_starts: np.ndarray,
     indices: np.ndarray,

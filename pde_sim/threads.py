@@ -7,10 +7,12 @@ from contextlib import contextmanager
 import numba
 import numpy as np
 
+from pde_sim.caching import CAN_CACHE
+
 TRIAL_SHARE = 0.05  # of the time, at most, goes to trying the slower choice again
 
 
-@numba.njit(cache=True, parallel=True)
+@numba.njit(cache=CAN_CACHE, parallel=True)
 def _rouse_threads() -> np.ndarray:
     return np.arange(1024) + 1
 

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from cardiotwin.anatomy.graph import Graph
 from cardiotwin.anatomy.wall import Wall
+from pde_sim.caching import CAN_CACHE
 
 NEIGHBOURS = 10
 WIDTH = 0.6  # of the Gaussian weights, in node spacings
@@ -56,7 +57,7 @@ def _surroundings(wall: Wall, graph: Graph, points_mm: np.ndarray) -> tuple[np.n
     return neighbours.astype(np.int16), offsets, graph.volume[neighbours] * closeness * np.exp(-4 * hidden)
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _blocked_samples(starts: np.ndarray, nodes: np.ndarray, neighbours: np.ndarray, fraction: np.ndarray) -> np.ndarray:
     """How many of three samples on the way to each neighbour lie outside the muscle."""
     blocked = np.zeros(neighbours.shape, np.float32)

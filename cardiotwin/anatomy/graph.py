@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 from cardiotwin.anatomy.coordinates import Coordinates, helix_radians, local_frames, unit
 from cardiotwin.anatomy.wall import Wall
+from pde_sim.caching import CAN_CACHE
 
 NODE_COUNT = 1500
 REGION_COUNT = 160
@@ -112,7 +113,7 @@ def spread_evenly(points: np.ndarray, count: int) -> np.ndarray:
     return _farthest_points(np.ascontiguousarray((points - points.mean(axis=0)).T, np.float32), count)
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _farthest_points(points: np.ndarray, count: int) -> np.ndarray:
     x, y, z = points[0], points[1], points[2]
     chosen = np.empty(count, np.int64)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from pde_sim.caching import CAN_CACHE
+
 VOXELS_PER_RADIUS = 21  # 2 mm in an adult human heart
 OFF_LATTICE = np.array([0.0137, 0.0291, 0.0419])  # keeps rays off the edges of meshes that are themselves voxels
 
@@ -73,7 +75,7 @@ def fill(grid: Grid, points_mm: np.ndarray, triangles: np.ndarray) -> np.ndarray
     return votes >= 2
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _mark_crossings(points: np.ndarray, triangles: np.ndarray, crossings: np.ndarray) -> None:
     """Toggles the first voxel behind each place where a ray along the last axis meets a triangle."""
     for triangle in triangles:
@@ -82,7 +84,7 @@ def _mark_crossings(points: np.ndarray, triangles: np.ndarray, crossings: np.nda
             crossings[i, j, int(np.ceil(a[2] + to_b * (b[2] - a[2]) + to_c * (c[2] - a[2])))] ^= 1
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def lattice_points_within(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> list[tuple[int, int, float, float]]:
     """Whole-number points in a triangle's shadow on the first two axes, with the weights of b and c at each."""
     found = []

@@ -3,6 +3,8 @@
 import numpy as np
 from numba import njit
 
+from pde_sim.caching import CAN_CACHE
+
 RAY_COUNT = 64
 ENCLOSED_BELOW = 0.27  # share of escaping rays under which a place counts as inside a cavity
 
@@ -22,7 +24,7 @@ def escape(solid: np.ndarray, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return escaped.mean(axis=1), escaped @ directions / RAY_COUNT
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _cast(solid: np.ndarray, starts: np.ndarray, directions: np.ndarray) -> np.ndarray:
     escaped = np.ones((len(starts), len(directions)), np.float32)
     for start in range(len(starts)):

@@ -7,6 +7,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
+from pde_sim.caching import CAN_CACHE
 from pde_sim.lanes import WIDTH, load, multiply_add, spread, store
 
 
@@ -35,7 +36,7 @@ class Links:
         return result[..., :count].to(wave.device)
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _accumulate(
     starts: np.ndarray,
     edge: np.ndarray,

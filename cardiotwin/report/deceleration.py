@@ -5,6 +5,7 @@ from numba import njit
 from scipy import sparse
 
 from cardiotwin.files import Mesh
+from pde_sim.caching import CAN_CACHE
 
 BANDS, CROWDED_BANDS, RADIUS_MM = 8, 3, 10.0
 LARGEST_SHARE = 0.4  # of the heart's radius: in a small animal, 1 cm would take in most of the heart
@@ -19,7 +20,7 @@ def crowding(surface: Mesh, lat_ms: np.ndarray, total_ms: float, heart_radius_mm
     return spans_ms * BANDS / max(total_ms, 1.0) - CROWDED_BANDS
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _spans_ms(
     points_mm: np.ndarray, offsets: np.ndarray, neighbours: np.ndarray, lat_ms: np.ndarray, radius_mm: float
 ) -> np.ndarray:

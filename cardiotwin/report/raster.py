@@ -12,6 +12,7 @@ from cardiotwin.anatomy.coordinates import unit
 from cardiotwin.anatomy.grid import lattice_points_within
 from cardiotwin.files import Mesh
 from cardiotwin.report.panels import DISC, LATE, MISSING, UNEXCITABLE
+from pde_sim.caching import CAN_CACHE
 
 SIZE_PX = 440
 NO_VALUE_GREY = 0.62
@@ -120,7 +121,7 @@ def data_url(pixels: np.ndarray) -> str:
     return "data:image/png;base64," + b64encode(file.getvalue()).decode()
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _rasterise(points: np.ndarray, triangles: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Per pixel: the nearest triangle, its corners' weights, and its depth."""
     nearest, weights, depth = np.full((size, size), -1), np.zeros((size, size, 3)), np.full((size, size), np.inf)

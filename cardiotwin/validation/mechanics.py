@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from cardiotwin.meta.transitions import runge_kutta
+from pde_sim.caching import CAN_CACHE
 
 SIDE = 32  # pixels
 FRAMES = 20
@@ -25,7 +26,7 @@ def ball_tracks(rng: np.random.Generator, count: int, gravity: np.ndarray) -> np
     return np.stack([bounce(*axis, FRAMES) for axis in zip(start, velocity, gravity, strict=True)], axis=-1)
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def bounce(start: np.ndarray, velocity: np.ndarray, gravity: float, frames: int) -> np.ndarray:
     """(series, frame) positions along one axis. Flight is a parabola, and each impact's time is solved for."""
     tracks = np.empty((len(start), frames))
@@ -43,7 +44,7 @@ def bounce(start: np.ndarray, velocity: np.ndarray, gravity: float, frames: int)
     return tracks
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _time_to_wall(gap: float, speed: float, pull: float) -> float:
     """`speed` and `pull` count towards the wall."""
     arrival_squared = speed**2 + 2 * pull * max(gap, 0.0)
@@ -94,7 +95,7 @@ def _in_pixels(right: np.ndarray, up: np.ndarray) -> np.ndarray:
     return (SIDE - 1) / 2 + PIXELS_PER_UNIT * np.stack([right, -up], axis=-1)
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def draw_discs(centres: np.ndarray, radius: float) -> np.ndarray:
     """(disc, row) with bit x set where pixel x is closer than `radius` to the centre."""
     rows = np.zeros((len(centres), SIDE), np.uint32)

@@ -7,6 +7,8 @@ import numpy as np
 from numba import njit
 from scipy.integrate import RK45
 
+from pde_sim.caching import CAN_CACHE
+
 TIME_STEP = 0.01
 TOLERANCE = 1e-9
 PENDULUM, LOTKA_VOLTERRA, THREE_BODIES = range(3)
@@ -49,7 +51,7 @@ class System:
         return self.integrate(self.start(rng, count), parameters)[..., : self.observed].astype(np.float32), parameters
 
 
-@njit(cache=True, inline="always")
+@njit(cache=CAN_CACHE, inline="always")
 def _write_rate(equations: int, state: np.ndarray, parameters: np.ndarray, rate: np.ndarray) -> None:
     if equations == PENDULUM:
         rate[0], rate[1] = state[1], -9.81 / parameters[0] * np.sin(state[0])
@@ -68,7 +70,7 @@ def _write_rate(equations: int, state: np.ndarray, parameters: np.ndarray, rate:
                 rate[6 + 2 * other + axis] -= parameters[1 + one] * pull
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _integrate(
     equations: int, starts: np.ndarray, parameters: np.ndarray, steps: int, tableau: np.ndarray, errors: np.ndarray
 ) -> np.ndarray:
@@ -95,7 +97,7 @@ def _integrate(
     return paths
 
 
-@njit(cache=True, inline="always")
+@njit(cache=CAN_CACHE, inline="always")
 def _weighted(weights: np.ndarray, rates: np.ndarray, coordinate: int, stages: int) -> float:
     total = 0.0
     for stage in range(stages):

@@ -5,6 +5,8 @@ import torch
 from numba import njit
 from torch import Tensor
 
+from pde_sim.caching import CAN_CACHE
+
 LEAST_THRESHOLD = 0.27
 VALID_MSE, VALID_DIST = 0.02, 10.0
 BINS = 256
@@ -30,7 +32,7 @@ def _valid_time(errors: Tensor, limit: float) -> Tensor:
     return (errors < limit).cumprod(0).double().mean(0)
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _frame_scores(forecast: np.ndarray, truth: np.ndarray) -> np.ndarray:
     scores = np.empty((3, len(forecast)))
     for frame, image in enumerate(forecast):
@@ -42,7 +44,7 @@ def _frame_scores(forecast: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return scores
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _centroid(image: np.ndarray, threshold: float) -> tuple[float, float, int]:
     """Row 0 and column 0 do not count."""
     sum_x = sum_y = lit = 0
@@ -53,7 +55,7 @@ def _centroid(image: np.ndarray, threshold: float) -> tuple[float, float, int]:
     return sum_x / max(lit, 1), sum_y / max(lit, 1), lit
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def otsu(image: np.ndarray) -> float:
     """The centre of the histogram's bin after which a cut leaves the most variance between the two classes."""
     low, high = image.min(), image.max()

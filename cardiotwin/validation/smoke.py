@@ -4,6 +4,8 @@ import numpy as np
 from numba import njit
 from scipy.fft import dctn, idctn
 
+from pde_sim.caching import CAN_CACHE
+
 SIDE = 64
 STEPS = 500
 GRAVITY = 9.81
@@ -43,7 +45,7 @@ def divergence(up: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.diff(up, axis=0) + np.diff(right, axis=1)
 
 
-@njit(cache=True)
+@njit(cache=CAN_CACHE)
 def _advect(field: np.ndarray, first_y: float, first_x: float, up: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Semi-Lagrangian. The field's first sample lies at (`first_y`, `first_x`)."""
     moved = np.empty_like(field)
@@ -56,7 +58,7 @@ def _advect(field: np.ndarray, first_y: float, first_x: float, up: np.ndarray, r
     return moved
 
 
-@njit(cache=True, inline="always")
+@njit(cache=CAN_CACHE, inline="always")
 def _bilinear(field: np.ndarray, y: float, x: float) -> float:
     y, x = min(max(y, 0.0), field.shape[0] - 1.0), min(max(x, 0.0), field.shape[1] - 1.0)
     row, column = min(int(y), field.shape[0] - 2), min(int(x), field.shape[1] - 2)

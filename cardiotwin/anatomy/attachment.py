@@ -1,6 +1,8 @@
 """Ties any point (an electrode, a pacing site, a mesh node) to the graph's nodes around it, within the wall."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +15,7 @@ from pde_sim.caching import CAN_CACHE
 
 NEIGHBOURS = 10
 WIDTH = 0.6  # of the Gaussian weights, in node spacings
+POINTS_PER_CHUNK = 8192  # keeps the working arrays in cache
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,15 @@ class Attachment:
 
 def attach(wall: Wall, graph: Graph, points_mm: np.ndarray) -> Attachment:
     """For reading fields: positive weights that sum to one, and reproduce a linear field nearly exactly."""
-    nodes, offsets, weights = _surroundings(wall, graph, points_mm)
-    return Attachment(nodes, _centred(offsets, weights))
+
+    def attached(chunk_mm: np.ndarray) -> Attachment:
+        nodes, offsets, weights = _surroundings(wall, graph, chunk_mm)
+        return Attachment(nodes, _centred(offsets, weights))
+
+    if len(points_mm) <= POINTS_PER_CHUNK:
+        return attached(points_mm)
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        return Attachment.join([*threads.map(attached, np.array_split(points_mm, len(points_mm) // POINTS_PER_CHUNK))])
 
 
 def attach_stimulus(wall: Wall, graph: Graph, sites_mm: np.ndarray) -> Attachment:
@@ -57,7 +67,7 @@ def _surroundings(wall: Wall, graph: Graph, points_mm: np.ndarray) -> tuple[np.n
     return neighbours.astype(np.int16), offsets, graph.volume[neighbours] * closeness * np.exp(-4 * hidden)
 
 
-@njit(cache=CAN_CACHE)
+@njit(cache=CAN_CACHE, nogil=True)
 def _blocked_samples(starts: np.ndarray, nodes: np.ndarray, neighbours: np.ndarray, fraction: np.ndarray) -> np.ndarray:
     """How many of three samples on the way to each neighbour lie outside the muscle."""
     blocked = np.zeros(neighbours.shape, np.float32)

@@ -76,7 +76,7 @@ def build_heart(
 def fibres_near(nodes_mm: np.ndarray, fibres: np.ndarray, points_mm: np.ndarray) -> np.ndarray:
     """At each point, the fibre of the nearest node that has one."""
     given = fibres.any(axis=1)
-    return fibres[given][KDTree(nodes_mm[given], balanced_tree=False).query(points_mm)[1]]
+    return fibres[given][KDTree(nodes_mm[given], balanced_tree=False).query(points_mm, workers=-1)[1]]
 
 
 def fibres_at(coordinates: Coordinates, voxel: np.ndarray) -> np.ndarray:

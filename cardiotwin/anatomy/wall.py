@@ -41,9 +41,18 @@ class Wall:
     def _tree(self) -> KDTree:
         return KDTree(self.voxels)
 
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        """(i, j, k) index into `voxels`, or -1."""
+        muscle = self.fraction > 0
+        return muscle.cumsum().reshape(muscle.shape) * muscle - 1
+
     def nearest_voxel(self, points_mm: np.ndarray) -> np.ndarray:
-        """Index into `voxels` for each point."""
-        return self._tree.query(self.grid.to_voxels(points_mm))[1]
+        """Index into `voxels` for each point (point, 3). Only those outside the muscle need a search."""
+        points = self.grid.to_voxels(points_mm)
+        nearest = self._numbers[tuple(np.rint(points).clip(0, self.grid.shape - 1).astype(int).T)]
+        nearest[nearest < 0] = self._tree.query(points[nearest < 0])[1]
+        return nearest
 
     @property
     def volume_ml(self) -> float:

@@ -55,8 +55,6 @@ def write_results(folder: Path, results: Results, methods: Sequence[str], title:
         version=version("cardiotwin"),
     )
     columns = table.drop(columns=[] if table["group"].any() else "group")
-    for name in ("patient", "error"):  # a spreadsheet would run them as formulas
-        columns[name] = columns[name].replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
     write_table(folder / TABLE, columns.astype({"split": "Int64", "supports": "Int64"}).to_dict("list"))
     with atomic_file(folder / REPORT) as temporary:
         temporary.write_text(page, "utf-8", "replace")

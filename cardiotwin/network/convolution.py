@@ -1,7 +1,7 @@
-"""Graph convolutions in the anatomical frame, and a coarse level that carries information far."""
+"""Graph convolutions in the anatomical frame, and a coarse level that carries information far.
 
-import warnings
-from typing import Any
+They are plain sparse products. Importing torch-geometric for them would take longer than all of a twin's fits.
+"""
 
 import numpy as np
 import torch
@@ -12,9 +12,6 @@ from cardiotwin.anatomy import Graph
 from cardiotwin.anatomy.graph import REGION_COUNT
 from cardiotwin.network.basis import region_bumps
 from cardiotwin.network.sparse import SparseMap
-
-with warnings.catch_warnings(action="ignore"):  # it calls parts of torch that newer releases deprecate
-    from torch_geometric.nn import MessagePassing
 
 KERNELS = 4  # a mean, and a slope around, along and across the wall
 NEAR = 1.9  # longest edge that a convolution uses, in node spacings
@@ -49,7 +46,7 @@ class Stencils:
         )
 
 
-class GraphConvolution(MessagePassing):
+class GraphConvolution(nn.Module):
     """A residual block: fixed kernels gather the neighbours, and two learned layers mix the result."""
 
     def __init__(self, width: int) -> None:
@@ -60,15 +57,8 @@ class GraphConvolution(MessagePassing):
 
     def forward(self, features: Tensor, stencils: Stencils) -> Tensor:
         own = self.norm(features)
-        gathered = self.propagate(stencils.kernels.matrix, messages=self.narrow(own), kernels=stencils.kernels)
+        gathered = stencils.kernels(self.narrow(own))
         return features + self.mix(torch.cat([own, gathered.view(len(own), -1)], dim=1))
-
-    def propagate(self, *arguments: Any, **keywords: Any) -> Tensor:
-        """Without one of its own, a layer has a module generated for it, and left in the temporary folder, each run."""
-        return super().propagate(*arguments, **keywords)
-
-    def message_and_aggregate(self, edge_index: Tensor, messages: Tensor, kernels: SparseMap) -> Tensor:
-        return kernels(messages)
 
 
 class RegionConvolution(nn.Module):

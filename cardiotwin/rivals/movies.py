@@ -9,9 +9,9 @@ from torch import Tensor
 from cardiotwin.files import Recording
 from cardiotwin.network import waveform
 from cardiotwin.network.fronts import LOG_TAU_MS
-from cardiotwin.rivals.paper_network import FIRST_FRAMES, FRAME_MS, FRAMES
 from pde_sim.cell import AMPLITUDE_MV, REST_MV
 
+FRAMES, FIRST_FRAMES, FRAME_MS = 55, 5, 10.0
 TYPICAL_DURATION_MS = 320.0
 FIRST_ARRIVAL_MS = 15.0  # where time zero is unknown
 STIMULUS_MM, OPENING_SPEED_M_S = 6.0, 0.35

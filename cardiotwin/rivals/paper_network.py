@@ -4,7 +4,9 @@ The four variants are one `SeriesModel`, and differ in where its context comes f
 channel) on the finest level, and the state and the context are fields on the coarsest.
 """
 
+import warnings
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,8 +17,11 @@ from cardiotwin.meta.series_model import Conditioning, SeriesModel
 from cardiotwin.meta.transitions import GruRes
 from cardiotwin.network.sparse import SparseMap
 from cardiotwin.rivals.levels import KERNELS, Levels
+from cardiotwin.rivals.movies import FIRST_FRAMES, FRAMES
 
-FRAMES, FIRST_FRAMES, FRAME_MS = 55, 5, 10.0
+with warnings.catch_warnings(action="ignore"):  # it calls parts of torch that newer releases deprecate
+    from torch_geometric.nn import MessagePassing
+
 CHANNELS = (8, 16, 32, 64)
 # Half the published sizes, which doubles the episodes that a CPU gets through.
 TIME_LENGTHS, LATENTS, UNITS = (FRAMES, 10, 5, 3, 1), 32, 64
@@ -28,7 +33,7 @@ CONDITIONING: dict[str, Conditioning] = {
 }
 
 
-class Block(nn.Module):
+class Block(MessagePassing):
     """ELU(ELU(graph convolution) + ELU(linear)), on (node, ..., channel)."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -40,7 +45,15 @@ class Block(nn.Module):
         mixed = torch.bmm(
             features.flatten(0, -2).expand(KERNELS, -1, -1), self.mix.weight.view(KERNELS, -1, features.shape[-1]).mT
         )
-        return elu(elu(kernels(mixed.view(KERNELS * len(features), -1)).view_as(skipped)) + elu(skipped))
+        gathered = self.propagate(kernels.matrix, messages=mixed.view(KERNELS * len(features), -1), kernels=kernels)
+        return elu(elu(gathered.view_as(skipped)) + elu(skipped))
+
+    def propagate(self, *arguments: Any, **keywords: Any) -> Tensor:
+        """Without one of its own, a layer has a module generated for it, and left in the temporary folder, each run."""
+        return super().propagate(*arguments, **keywords)
+
+    def message_and_aggregate(self, edge_index: Tensor, messages: Tensor, kernels: SparseMap) -> Tensor:
+        return kernels(messages)
 
 
 class Encoder(nn.Module):
@@ -99,9 +112,3 @@ def build_network(variant: str) -> SeriesModel:
 
 def _resampled(features: Tensor, between: SparseMap) -> Tensor:
     return between(features.flatten(1)).view(-1, *features.shape[1:])
-
-
-@torch.no_grad()
-def forecast_mv(network: SeriesModel, levels: Levels, context: Tensor | None, first_frames: Tensor) -> Tensor:
-    """(series, frame, node)."""
-    return 100 * network.forecast(first_frames, context, FRAMES, levels).transpose(0, 1) - 80

@@ -19,7 +19,8 @@ from cardiotwin.meta.series_model import KlWeights, SeriesModel
 from cardiotwin.meta.trainer import Recipe
 from cardiotwin.rivals import movies
 from cardiotwin.rivals.levels import NODE_COUNTS, Levels
-from cardiotwin.rivals.paper_network import FIRST_FRAMES, FRAME_MS, FRAMES, build_network
+from cardiotwin.rivals.movies import FIRST_FRAMES, FRAME_MS, FRAMES
+from cardiotwin.rivals.paper_network import build_network
 
 QUERIES, MAX_SUPPORTS = 3, 5
 DECODED_FRAMES = 8  # a sample of the frames estimates the likelihood of all

@@ -18,8 +18,8 @@ from cardiotwin.network.clock import Points
 from cardiotwin.network.physiology import Beats
 from cardiotwin.rivals import movies
 from cardiotwin.rivals.levels import Levels
+from cardiotwin.rivals.movies import FIRST_FRAMES, FRAME_MS, FRAMES
 from cardiotwin.rivals.nearest import attach_nearest
-from cardiotwin.rivals.paper_network import FIRST_FRAMES, FRAME_MS, build_network, forecast_mv
 from cardiotwin.twin.probe import Movie, Probe
 from pde_sim.cell import AMPLITUDE_MV, REST_MV
 
@@ -49,6 +49,8 @@ class RecurrentForecaster:
 
     @cached_property
     def _network(self) -> SeriesModel:
+        from cardiotwin.rivals.paper_network import build_network  # slow to import, and other twins do without
+
         network = build_network(self.variant)
         vector_to_parameters(self.weights, network.parameters())
         return network
@@ -59,13 +61,15 @@ class RecurrentForecaster:
         frames = movies.movie_of(np.array(times), movies.TYPICAL_DURATION_MS, FIRST_FRAMES)
         return replace(self, openings=tuple(map(Opening, (beat.site_mm for beat in beats), frames)))
 
+    @torch.no_grad()
     def _movies_mv(self, sites_mm: np.ndarray) -> Tensor:
         """(site, frame, node)."""
         first_frames = movies.assumed_opening(self._levels.points_mm, sites_mm)
         for opening in self.openings:
             first_frames[np.flatnonzero((sites_mm == opening.site_mm).all(axis=1))] = opening.frames
         batches = first_frames.split(BEATS_PER_BATCH)
-        return torch.cat([forecast_mv(self._network, self._levels, self.context, batch) for batch in batches])
+        scaled = torch.cat([self._network.forecast(batch, self.context, FRAMES, self._levels) for batch in batches], 1)
+        return REST_MV + AMPLITUDE_MV * scaled.transpose(0, 1)
 
     @cached_property
     def _survey(self) -> np.ndarray:

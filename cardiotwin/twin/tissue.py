@@ -34,5 +34,5 @@ def tissue_arrays(mesh: Mesh, wall: Wall, coordinates: Coordinates, forecaster: 
 def data_arrays(mesh: Mesh, recordings: Sequence[Recording]) -> dict[str, np.ndarray]:
     """Where the twin rests on measurement: how far each node is from a point whose time it was fitted to."""
     timed_mm = np.vstack([r.points_mm[np.isfinite(r.lat_ms)] for r in recordings if r.rhythm != REENTRANT])
-    distance_mm = KDTree(timed_mm).query(mesh.points_mm[mesh.modelled])[0]
+    distance_mm = KDTree(timed_mm).query(mesh.points_mm[mesh.modelled], workers=-1)[0]
     return {"distance_to_data_mm": on_all_nodes(mesh, distance_mm.astype(np.float32))}

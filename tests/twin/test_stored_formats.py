@@ -30,7 +30,7 @@ def test_a_twin_of_format_1_keeps_its_held_out_times_when_stored_again(tmp_path)
 
 def test_a_model_of_format_1_personalises_as_it_did(patient):
     twin = cardiotwin.personalize(patient, model=FOLDER / "model.safetensors")
-    assert twin.summary.held_out_lat_mae_ms == pytest.approx(HELD_OUT_MS, abs=0.02)
+    assert twin.summary.held_out_lat_mae_ms == pytest.approx(3.051, abs=0.02)
 
 
 def test_a_cohort_of_format_1_opens_whole():

@@ -31,7 +31,15 @@ def test_the_solver_stands_alone(root):
     assert not {name.split(".")[0] for name in imports(root.glob("pde_sim/*.py"))} & {"torch", "cardiotwin"}
 
 
+def modules_after(code):
+    command = [sys.executable, "-c", f"import sys; {code}; print(*sys.modules)"]
+    return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+
+
 def test_help_needs_no_heavy_library():
-    code = "import sys, cardiotwin.cli as cli; cli.build_parser(); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"torch", "numba", "pyvista", "scipy"} & set(loaded)
+    assert not {"torch", "numba", "pyvista", "scipy"} & modules_after("import cardiotwin.cli as c; c.build_parser()")
+
+
+def test_a_twin_needs_none_of_the_slowest_libraries():
+    code = "import cardiotwin.methods.personalize, cardiotwin.methods.meta, cardiotwin.storage, cardiotwin.report.page"
+    assert not {"torch_geometric", "torch._dynamo", "pandas", "sklearn", "optuna"} & modules_after(code)

@@ -1,6 +1,6 @@
 """What each part of a clinical study gives, on virtual patients with the solver as the truth.
 
-python benchmarks/clinical_study.py [--parts rhythm evidence channels] [--patients N] [--seed N]
+python benchmarks/clinical_study.py [--parts rhythm purkinje evidence channels] [--patients N] [--seed N]
 """
 
 import argparse
@@ -13,11 +13,12 @@ import pandas as pd
 
 from cardiotwin.cohort import signs
 from cardiotwin.cohort.clinic import Clinic, Sources, random_clinic
-from cardiotwin.cohort.patient import EPICARDIUM, pace_heart
+from cardiotwin.cohort.patient import EPICARDIUM, LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM, pace_heart
 from cardiotwin.cohort.recordings import SURFACES, Protocol, record
 from cardiotwin.comparison.statistics import Estimate
 from cardiotwin.files import Recording
 from cardiotwin.methods.background import Background
+from cardiotwin.methods.held_out import UNTIMED_WIDTH
 from cardiotwin.methods.registry import Method, Options, prepare_method
 from cardiotwin.methods.rhythms import AnyRhythm
 from cardiotwin.network.clues import Clue
@@ -29,18 +30,21 @@ CHANNEL_WIDTHS_MM, SCAR_RADIUS_MM = (0, 3, 6, 10), 24.0
 Rows = Iterator[tuple[str, dict[str, float]]]
 
 
-def error_ms(forecast_ms: np.ndarray, true_ms: np.ndarray) -> float:
+def errors_ms(forecast_ms: np.ndarray, true_ms: np.ndarray) -> np.ndarray:
     """No map has a time zero, so each beat's median offset is removed."""
     errors = forecast_ms - true_ms
-    return float(np.nanmean(abs(errors - np.nanmedian(errors, axis=-1, keepdims=True))))
+    return abs(errors - np.nanmedian(errors, axis=-1, keepdims=True))
 
 
-def scores(clinic: Clinic, forecaster: Forecaster) -> dict[str, float]:
+def scores(clinic: Clinic, forecaster: Forecaster, least_widening: float = 0.0) -> dict[str, float]:
     truth, probe = clinic.truth, forecaster.probe(clinic.truth.points_mm)
-    forecast_ms = Stimulator(forecaster, truth.points_mm).lat_ms(truth.sites_mm[QUERIES])
+    beats, true_ms = probe.pace(truth.sites_mm[QUERIES]), truth.lat_ms[QUERIES].astype(float)
+    errors = errors_ms(beats.lat_ms.numpy().T, true_ms)
+    half_width_ms = max(UNTIMED_WIDTH, least_widening) * beats.half_width_ms.numpy().T
     found = probe.scar_probability > 0.5
     return {
-        "error_ms": error_ms(forecast_ms, truth.lat_ms[QUERIES].astype(float)),
+        "error_ms": np.nanmean(errors),
+        "coverage": np.mean((errors < half_width_ms)[np.isfinite(errors)]),
         "dice": 2 * np.sum(found & truth.scar) / (found.sum() + truth.scar.sum()) if truth.scar.any() else np.nan,
         "speed_ratio": np.median(probe.speed_m_s[~found]) / np.median(truth.speed_m_s[~truth.scar]),
     }
@@ -55,6 +59,25 @@ def times_only(recording: Recording) -> Recording:
     return replace(recording, bipolar_mv=np.empty(0)).at(np.isfinite(recording.lat_ms))
 
 
+def with_sinus(
+    clinic: Clinic,
+    method: Method,
+    sinus: Recording,
+    paced: Recording,
+    sinus_ms: np.ndarray,
+    fusion_ms: np.ndarray | None = None,
+) -> Rows:
+    fitter, truth = AnyRhythm(method, clinic.heart.anatomy, Background((sinus,))), clinic.truth
+    for name, given in (("with sinus", [paced]), ("sinus alone", [])):
+        forecaster = fitter.fit(given)
+        (own,), pace = fitter.intrinsic_beats(forecaster), Stimulator(forecaster, truth.points_mm).lat_ms
+        own_ms = (pace(own.sites_mm) + own.delay_ms[:, None]).min(axis=0)
+        more = {"sinus_error_ms": np.nanmean(errors_ms(own_ms, sinus_ms)), "onsets": len(own.sites_mm)}
+        if fusion_ms is not None:
+            more["fusion_error_ms"] = np.nanmean(errors_ms(np.minimum(own_ms, pace(truth.sites_mm[3:4])[0]), fusion_ms))
+        yield name, scores(clinic, forecaster, fitter.least_widening) | more
+
+
 def rhythm(rng: np.random.Generator, clinic: Clinic, method: Method) -> Rows:
     """Maps of 300 points, with times alone."""
     heart, truth, onsets = clinic.heart.anatomy, clinic.truth, clinic.onsets
@@ -66,20 +89,21 @@ def rhythm(rng: np.random.Generator, clinic: Clinic, method: Method) -> Rows:
     yield "population", scores(clinic, prepare_method("population", heart, Options()).fit([]))
     as_paced = replace(sinus, site_mm=sinus.points_mm[sinus.lat_ms.argmin()], rhythm="paced")
     yield "with sinus taken as paced", scores(clinic, method.fit([paced, as_paced]))
-    fitter = AnyRhythm(method, heart, Background((sinus,)))
-    for name, given in (("with sinus", [paced]), ("sinus alone", [])):
-        forecaster = fitter.fit(given)
-        (own,), pace = fitter.intrinsic_beats(forecaster), Stimulator(forecaster, truth.points_mm).lat_ms
-        own_ms = (pace(own.sites_mm) + own.delay_ms[:, None]).min(axis=0)
-        more = {
-            "sinus_error_ms": error_ms(own_ms, sinus_ms),
-            "fusion_error_ms": error_ms(np.minimum(own_ms, pace(truth.sites_mm[3:4])[0]), fusion_ms),
-            "onsets_found": len(own.sites_mm) / len(onsets.sites_mm),
-        }
-        yield name, scores(clinic, forecaster) | more
+    yield from with_sinus(clinic, method, sinus, paced, sinus_ms, fusion_ms)
     two_sites = times_only(clinic.map(rng, "both", both_ms, 300, both))
     yield "with a two-site map", scores(clinic, AnyRhythm(method, heart, Background()).fit([paced, two_sites]))
     yield "with it taken as one site", scores(clinic, method.fit([paced, two_sites]))
+
+
+def purkinje(rng: np.random.Generator, clinic: Clinic, method: Method) -> Rows:
+    """As `rhythm`, but the sinus beat starts at 60 endocardial places within 10 ms, far more than are fitted."""
+    heart = clinic.heart
+    lining_mm = heart.points_mm[np.isin(heart.layer, (LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM)) & ~heart.tissue.scar]
+    (sinus_ms,) = clinic.simulate(Sources(rng.choice(lining_mm, 60), rng.uniform(0, 10, 60)))
+    sinus, paced = times_only(clinic.map(rng, "sinus", sinus_ms, 300, None)), times_only(paced_map(rng, clinic, 0, 300))
+    yield "paced map", scores(clinic, method.fit([paced]))
+    yield "population", scores(clinic, prepare_method("population", heart.anatomy, Options()).fit([]))
+    yield from with_sinus(clinic, method, sinus, paced, sinus_ms)
 
 
 def evidence(rng: np.random.Generator, clinic: Clinic, method: Method) -> Rows:
@@ -127,7 +151,7 @@ def channels(rng: np.random.Generator, clinic: Clinic, method: Method) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (rhythm, evidence, channels)}
+    parts = {part.__name__: part for part in (rhythm, purkinje, evidence, channels)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
     parser.add_argument("--patients", type=int, default=20)

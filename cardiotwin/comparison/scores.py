@@ -63,7 +63,8 @@ def run_case(case: Case, name: str, size: int, options: Options) -> Outcome:
 
     coverage = np.nan
     if np.isfinite(beats[0].half_width_ms).all():  # widened as a twin's interval is
-        widening = interval_widening(hold_out(method, supports), zero_known) if method.adapts else 1.0
+        least = method.least_widening  # of the fit above, before the held-out fits set theirs
+        widening = max(least, interval_widening(hold_out(method, supports), zero_known)) if method.adapts else 1.0
         coverage = float(np.mean([np.mean(beat.errors_ms <= widening * beat.half_width_ms) for beat in beats]))
     shifts_ms = [
         beat.measured_ms[0] - query.lat_ms[np.isfinite(query.lat_ms)][0]

@@ -109,6 +109,7 @@ def _fit(
         warnings.append(f"This model ({method}) does not use voltage, imaging or re-entrant maps.")
     error_ms, several_sites = mean_error_ms(screened.held_out), site_groups(screened.recordings).any()
     zero_known = any(recording.timed_from_stimulus for recording in screened.recordings)
+    widening = max(interval_widening(screened.held_out, zero_known), fitter.least_widening)
     summary = Summary(
         method=method,
         forecaster=next(name for name, kind in FORECASTERS.items() if isinstance(forecaster, kind)),
@@ -125,7 +126,7 @@ def _fit(
             }
             for recording in patient.recordings
         ],
-        interval_widening=interval_widening(screened.held_out, zero_known) if fitter.adapts else 1.0,
+        interval_widening=widening if fitter.adapts else 1.0,
         time_zero_known=zero_known,
         warnings=warnings,
         notes=[*patient.notes],

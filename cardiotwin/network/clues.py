@@ -11,7 +11,6 @@ from cardiotwin.network.clock import Points
 from cardiotwin.network.convolution import GraphCnn, Stencils
 from cardiotwin.network.features import SMOOTHING_STEPS
 
-VOLTAGE_THRESHOLDS_MV = (0.5, 1.5)
 CLUE_FEATURES = 2 * 2 * len(SMOOTHING_STEPS)
 SUSPICION_RANGE = (-0.5, 1.5)
 

@@ -14,6 +14,7 @@ from cardiotwin.network.fronts import DELAY, LOG_TAU_MS
 
 SMOOTHING_STEPS = (0, 1, 3, 8)  # each on top of the last
 TYPICAL_LOG_DURATION = math.log(290.0)
+USUAL_SHORTENING = 0.1  # of the log duration; three quarters of a typical cohort heart lie within it
 SUPPORT_FEATURES = 9
 SURVEY_FEATURES = 4 * len(SMOOTHING_STEPS) + 5
 FIT_FEATURES = EDGE_FIELDS + 7
@@ -23,10 +24,20 @@ def mean_log_duration(evidence: Evidence) -> Tensor:
     return evidence.log_duration.nanmedian().nan_to_num(TYPICAL_LOG_DURATION)
 
 
+def _duration_departures(stencils: Stencils, evidence: Evidence, node_count: int) -> Tensor:
+    """In the cohort only the rim of a scar recovers very early. In life, so does ischaemic muscle that is no scar."""
+    departure = evidence.log_duration - mean_log_duration(evidence)
+    if departure.isnan().all():
+        return departure
+    unfired = evidence.all_points.gather(1 - evidence.states[:, :1], node_count)
+    beside_scar = evidence.points.read(stencils.smooth(unfired))[:, 0] > 1e-3
+    return torch.where(beside_scar, departure, departure.clamp(min=-USUAL_SHORTENING))
+
+
 @torch.no_grad()
 def survey_features(stencils: Stencils, evidence: Evidence, node_count: int) -> Tensor:
     """(node, SURVEY_FEATURES): where tissue was found alive or silent and how long it stays excited, at four scales."""
-    duration = (8 * (evidence.log_duration - mean_log_duration(evidence))).asinh()
+    duration = (8 * _duration_departures(stencils, evidence, node_count)).asinh()
     recovered = duration.isfinite()
     durations = evidence.points.gather(torch.stack([duration.nan_to_num(), recovered.float()], dim=1), node_count)
     sums = torch.cat([evidence.all_points.gather(evidence.states, node_count), durations], dim=1) / evidence.beat_count

@@ -13,6 +13,7 @@ from cardiotwin.anatomy import Heart
 from cardiotwin.anatomy.graph import build_graph
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, Recording, Sites, write_beats
+from cardiotwin.files.recording import INTRINSIC
 from cardiotwin.files.sites import MAX_DELAY_MS
 from cardiotwin.twin.beat import Beat, pace
 from cardiotwin.twin.forecasters import ClockForecaster, Forecaster
@@ -72,7 +73,7 @@ class Twin:
             raise InputError(f"the intrinsic beat cannot start at {onset_ms:g} ms. Give at most ±{MAX_DELAY_MS:g} ms.")
         own = self.study.intrinsic[0]
         if paced is None:
-            return Sites(own.sites_mm, np.zeros(len(own.sites_mm), int), own.delay_ms, ("intrinsic",))
+            return Sites(own.sites_mm, np.zeros(len(own.sites_mm), int), own.delay_ms, (INTRINSIC,))
         paced = paced if isinstance(paced, Sites) else Sites.from_coordinates(paced, self.mesh)
         beats = len(paced.names)
         return Sites(
@@ -129,7 +130,7 @@ class Twin:
 
     def notes(self, sites: Sites) -> list[str]:
         notes = []
-        if not self.summary.time_zero_known:
+        if not self.summary.time_zero_known and sites.names != (INTRINSIC,):
             notes.append(
                 "No recording gave stimulus_ms, so a typical delay from stimulus to wavefront is assumed. "
                 "A beat's times share that unknown offset, and the interval leaves it out."

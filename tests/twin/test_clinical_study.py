@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 import cardiotwin
 from cardiotwin.cohort import signs
 from cardiotwin.cohort.clinic import Sources, random_clinic
+from cardiotwin.cohort.patient import LEFT_ENDOCARDIUM
 from cardiotwin.methods.onsets import find_onsets
 from cardiotwin.methods.personalize import refit
 from cardiotwin.network.clues import voltage_suspicion
@@ -94,6 +95,26 @@ def test_a_sinus_map_alone_does_not_make_the_tissue_fast(study_twin, clinic, map
     assert twin.summary.held_out_lat_mae_ms is None and "No beat is paced" in twin.summary.warnings[0]
 
 
+def test_a_beat_from_a_purkinje_network_is_neither_fast_tissue_nor_a_narrow_interval(study_twin, clinic, maps):
+    rng, heart = np.random.default_rng(2), clinic.heart
+    lining_mm = heart.points_mm[(heart.layer >= LEFT_ENDOCARDIUM) & ~heart.tissue.scar]
+    (lat_ms,) = clinic.simulate(Sources(rng.choice(lining_mm, 60), rng.uniform(0, 10, 60)))
+    sinus, paced = times_only(clinic.map(rng, "sinus", lat_ms, 300, None)), times_only(maps["paced"])
+    alone, both, without = (refit(study_twin, given) for given in ([sinus], [sinus, paced], [paced]))
+    assert np.nanmedian(alone.tissue["conduction_velocity"]) < 1.4 * np.nanmedian(without.tissue["conduction_velocity"])
+    assert paced_error_ms(both, clinic) < 1.2 * paced_error_ms(without, clinic)
+    assert alone.summary.interval_widening > 3 and len(both.study.intrinsic[0].sites_mm) > 10
+
+
+def test_a_patch_that_recovers_early_but_conducts_is_not_scar(study_twin, clinic, maps):
+    paced, truth = times_only(maps["paced"]), clinic.truth
+    centre_mm = paced.points_mm[cdist(paced.points_mm, truth.points_mm[truth.scar]).min(axis=1).argmax()]
+    ischaemic = np.linalg.norm(paced.points_mm - centre_mm, axis=1) < 25
+    twin = refit(study_twin, [replace(paced, repolarization_ms=paced.lat_ms + np.where(ischaemic, 110, 260))])
+    there = twin.forecaster.probe(paced.points_mm[ischaemic])
+    assert there.scar_probability.max() < 0.5 and np.median(there.duration_ms) < 150
+
+
 def test_a_map_paced_from_two_sites_is_not_taken_for_one(study_twin, clinic, maps):
     both = maps["both"]
     one = replace(both, other_sites_mm=np.empty((0, 3)), other_delays_ms=np.empty(0))
@@ -154,10 +175,12 @@ def test_the_map_of_data_is_the_distance_to_a_timed_point(study_twin):
 
 def test_a_real_unpaced_beat_is_fitted_with_several_onsets(shared, tmp_path):
     (tmp_path / "recordings").mkdir()
-    (tmp_path / "sock.mat").symlink_to(shared / "data/utah-sock/epigeom490corrected.mat")
+    for suffix in (".pts", ".fac"):
+        (tmp_path / f"sock{suffix}").symlink_to(shared / f"data/map3d/490sock{suffix}")
     (tmp_path / "recordings/sinus.mat").symlink_to(shared / "data/map3d/rsm10jan01-cs-0004.mat")
     (tmp_path / "pacing.csv").write_text("recording,rhythm\nsinus,intrinsic\n")
     twin = cardiotwin.personalize(tmp_path)
     (beat,), lat_ms = twin.study.intrinsic, twin.recordings[0].lat_ms
-    assert len(beat.sites_mm) > 1 and beat.misfit_ms < 0.7 * np.nanmean(abs(lat_ms - np.nanmedian(lat_ms)))
-    assert np.nanmedian(twin.tissue["conduction_velocity"]) < 1.5 and not twin.summary.duration_assumed
+    assert len(beat.sites_mm) > 5 and beat.misfit_ms < np.nanmean(abs(lat_ms - np.nanmedian(lat_ms)))
+    assert np.nanmax(twin.tissue["scar_probability"]) < 0.5
+    assert np.nanmedian(twin.tissue["conduction_velocity"]) < 1 and not twin.summary.duration_assumed

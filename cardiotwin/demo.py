@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cardiotwin.anatomy.segments import SEGMENT_NAMES, segments_at
+from cardiotwin.anatomy.segments import segments_at
 from cardiotwin.cohort import signs
 from cardiotwin.cohort.clinic import Clinic, Sources
 from cardiotwin.cohort.patient import (
@@ -38,7 +38,8 @@ SEED = 2027
 SOCK = Protocol(beats=5, points=120, layers=(EPICARDIUM,), even=True)
 MARKER = ".cardiotwin-demo"
 CLINIC_SEED = (SEED, 5)  # an adult's two ventricles, with an inferior infarct
-VEIN_SEGMENTS = (1, 7, 6, 12, 5, 11, 4, 10)  # the left free wall, from front to back
+# Two sites along each of the anterior, lateral, posterolateral and middle cardiac veins, with their AHA segments.
+VEINS = {"AIV1": 1, "AIV2": 7, "LAT1": 6, "LAT2": 12, "PLV1": 5, "PLV2": 11, "MCV1": 4, "MCV2": 10}
 POSITION_NOISE_MM, UNANNOTATED_SHARE = 1.0, 0.03
 
 
@@ -57,7 +58,7 @@ class CrtStudy:
     clinic: Clinic
     patient: Patient
     lead_mm: np.ndarray
-    candidates_mm: np.ndarray  # (VEIN_SEGMENTS, 3) on the epicardium
+    candidates_mm: np.ndarray  # (vein site, 3) on the epicardium
 
 
 def example_patient() -> tuple[Patient, VirtualPatient]:
@@ -110,7 +111,7 @@ def crt_study(rng: np.random.Generator, heart: VirtualHeart) -> CrtStudy | None:
     height, septal = anatomy.coordinates.height[voxel], anatomy.coordinates.septal[voxel]
     segment = segments_at(anatomy.wall, anatomy.coordinates, points_mm).segment
     right = (heart.layer == RIGHT_ENDOCARDIUM) & (speed_m_s > 0.6 * np.median(speed_m_s))
-    places = [right & septal, right & ~septal, *((heart.layer == EPICARDIUM) & (segment == n) for n in VEIN_SEGMENTS)]
+    places = [right & septal, right & ~septal, *((heart.layer == EPICARDIUM) & (segment == n) for n in VEINS.values())]
     if not all(place.any() for place in places):
         return None
     middles_mm = np.array([_middle_mm(points_mm[place]) for place in places])
@@ -152,7 +153,7 @@ def write_clinical_demo(folder: Path) -> CrtStudy:
             "session": ["1"] * 2,
         }
         write_table(fresh / "patient/pacing.csv", pacing)
-        veins = {"vein": [SEGMENT_NAMES[segment - 1] for segment in VEIN_SEGMENTS]}
+        veins = {"name": [*VEINS]}
         write_table(fresh / "candidates.csv", veins | dict(zip("xyz", study.candidates_mm.T, strict=True)))
     return study
 

@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--top", type=count, default=10, metavar="N", help="rows to print (default 10)")
 
     sites = parser.add_argument_group("sites to try")
-    sites.add_argument("--candidates", type=Path, metavar="CSV", help="only these: x,y,z or node")
+    sites.add_argument("--candidates", type=Path, metavar="CSV", help="only these: x,y,z or node; optional name")
     sites.add_argument("--surface", choices=("epicardium", "lv-endocardium", "rv-endocardium"), type=str.lower)
     sites.add_argument("--count", type=count, metavar="N", help="default 500, or 150 for --next-recording")
 
@@ -63,14 +63,16 @@ def run(options: Namespace) -> None:
     from cardiotwin.storage import load_twin
 
     twin = load_twin(options.twin)
+    candidates = options.candidates and reading.read_places(options.candidates, twin.mesh)
     arguments = {
         "objective": options.by,
         "first_mm": _sites_mm(twin, "--first", options.first),
         "intrinsic_ms": options.intrinsic,
         "delays_ms": options.delays_ms,
         "baseline_mm": _sites_mm(twin, "--baseline", options.baseline),
-        "candidates_mm": options.candidates and reading.read_places(options.candidates, twin),
-        "electrodes_mm": options.electrodes and reading.read_places(options.electrodes, twin),
+        "candidates_mm": candidates and candidates.points_mm,
+        "candidate_names": candidates and candidates.names,
+        "electrodes_mm": options.electrodes and reading.read_places(options.electrodes, twin.mesh).points_mm,
         "count": options.count,
         "surface": options.surface,
     }

@@ -52,7 +52,7 @@ def read_patient(folder: str | Path, state: str | None = None, cycle_length_ms: 
     Maps with a declared frame or surface stay as they were recorded until `cardiotwin.preparation.placed`.
     """
     from cardiotwin.files.recording_formats import shell_file
-    from cardiotwin.files.recording_reader import read_counted_recording, read_shell
+    from cardiotwin.files.recording_reader import read_recording, read_shell
 
     folder = Path(folder)
     if not folder.is_dir():
@@ -74,9 +74,7 @@ def read_patient(folder: str | Path, state: str | None = None, cycle_length_ms: 
     hashes = _hashes(folder, mesh_file, files, filter(None, [settings_file, pacing_file]))
     rejected_counts, declarations = {}, {}
     for file in files:
-        recording, remarks, rejected_counts[file.stem] = read_counted_recording(
-            file, vicinity, pacing, settings.sample_rate_hz
-        )
+        recording, remarks, rejected_counts[file.stem] = read_recording(file, vicinity, pacing, settings.sample_rate_hz)
         recordings.append(recording)
         notes += remarks
         if pacing and file in pacing and (declared := pacing[file].declared):
@@ -93,7 +91,7 @@ def read_patient(folder: str | Path, state: str | None = None, cycle_length_ms: 
     scar = imaging_scar(mesh, settings.scar, settings.scar_tags, settings.border_tags) if settings.scar else None
     if scar is not None:
         share = np.mean(scar[mesh.modelled] > BORDER_ZONE)
-        notes.append(f"Took scar from imaging out of the mesh file, which marks {share:.0%} of the nodes.")
+        notes.append(f"The mesh's scar from imaging marks {share:.0%} of its nodes.")
     low_mv, high_mv = settings.voltage_thresholds_mv or VOLTAGE_THRESHOLDS_MV
     return Patient(
         mesh,

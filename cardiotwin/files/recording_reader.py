@@ -23,15 +23,11 @@ _UNSTATED = Pacing(None, np.nan)
 
 def read_recording(
     path: Path, vicinity: Vicinity, pacing: Mapping[Path, Pacing] | None, sample_rate_hz: float | None
-) -> tuple[Recording, list[str]]:
-    """The recording, and notes on what was assumed or left out. `pacing` is None where there is no pacing.csv."""
-    return read_counted_recording(path, vicinity, pacing, sample_rate_hz)[:2]
-
-
-def read_counted_recording(
-    path: Path, vicinity: Vicinity, pacing: Mapping[Path, Pacing] | None, sample_rate_hz: float | None
 ) -> tuple[Recording, list[str], int]:
-    """Also how many of its points were rejected."""
+    """The recording, notes on what was assumed or left out, and how many points were rejected.
+
+    `pacing` is None where there is no pacing.csv.
+    """
     row, mesh = (pacing or {}).get(path, _UNSTATED), vicinity.mesh
     rhythm, on_mesh = row.rhythm or PACED, row.declared.frame is None
     if not on_mesh:

@@ -43,7 +43,7 @@ _SYNONYMS = {
     **{f"mesh_{axis}": axis for axis in "xyz"},
     **{f"{axis}_map": f"map_{axis}" for axis in "xyz"},
 }
-_TEXT_COLUMNS = ("recording", "beat", "rhythm", "state", "chamber", "surface", "align", "session", "status")
+_TEXT_COLUMNS = ("recording", "beat", "name", "rhythm", "state", "chamber", "surface", "align", "session", "status")
 # No misspellings, though they look like one.
 _UNUSED_COLUMNS = ("unipolar", "bipole", "polar", "projected", "stage", "stats")
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")  # with apostrophes too, so that taking one off undoes adding it

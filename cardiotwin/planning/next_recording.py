@@ -5,6 +5,7 @@ maps, and a site is worth the variance that recording it would remove from all o
 interval. The posterior's 24 draws are too few for this: scored by them alone, suggestions gained half as much.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,11 +52,12 @@ def suggest_recording(
     *,
     electrodes_mm: ArrayLike | None = None,
     candidates_mm: ArrayLike | None = None,
+    candidate_names: Sequence[str] = (),
     count: int = 150,
     surface: str | None = None,
 ) -> Suggestion:
     """`electrodes_mm` is where the beat will be recorded; by default, where the others were. See also `rank_sites`."""
-    places, reach_mm = pacing_sites(twin, candidates_mm, count, surface)
+    places, reach_mm = pacing_sites(twin, candidates_mm, count, surface, candidate_names)
     targets_mm = pacing_sites(twin, None, TARGET_BEATS, None)[0].points_mm
     stimulator = Stimulator(twin.forecaster, living_muscle_mm(twin, MAP_POINTS))
     score = _variance_removed(*map(stimulator.lat_ms, (twin.study.sites_mm, places.points_mm, targets_mm)))

@@ -1,6 +1,7 @@
 """Places in a twin's heart: which can be paced, what to call them, and how to draw values known only there."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -38,9 +39,10 @@ class Places:
     segment: np.ndarray  # of the AHA's 17, or 0
     scar_probability: np.ndarray
     in_scar: np.ndarray  # bool: a stimulus may well not capture
+    name: np.ndarray  # the user's own, or empty
 
     @classmethod
-    def at(cls, twin: Twin, points_mm: np.ndarray) -> "Places":
+    def at(cls, twin: Twin, points_mm: np.ndarray, names: Sequence[str] = ()) -> "Places":
         mesh, probe = twin.mesh, twin.forecaster.probe(points_mm)
         modelled = np.flatnonzero(mesh.modelled)
         return cls(
@@ -51,6 +53,7 @@ class Places:
             segments_at(twin.forecaster.wall, twin.study.coordinates, points_mm).segment,
             probe.scar_probability,
             probe.silent | (probe.scar_probability > AVOIDED_SCAR_PROBABILITY),
+            np.array(names if len(names) else [""] * len(points_mm), object),
         )
 
     def __len__(self) -> int:
@@ -62,17 +65,15 @@ class Places:
     def columns(self) -> Columns:
         """With coordinates in the mesh file's own unit."""
         x, y, z = (np.array([float(f"{v:.8g}") for v in axis]) for axis in self.points_mm.T / self.mesh.mm_per_unit)
-        named = {"node": self.node, "x": x, "y": y, "z": z, "surface": self.surface}
+        named = {"name": self.name} if self.name.any() else {}
+        named |= {"node": self.node, "x": x, "y": y, "z": z, "surface": self.surface}
         segment = np.where(self.segment > 0, self.segment.astype(object), np.nan)
         return named | {"aha_segment": segment, "scar_probability": self.scar_probability.astype(float).round(3)}
 
     def scar_notes(self) -> list[str]:
-        count = self.in_scar.sum()
-        return (
-            [f"{count} site(s) may not capture, being in or beside probable scar, and are ranked last."]
-            if count
-            else []
-        )
+        if not (count := self.in_scar.sum()):
+            return []
+        return [f"{count} site(s) may not capture, being in or beside probable scar, and are ranked last."]
 
     def on_mesh(self, values: np.ndarray, reach_mm: float) -> np.ndarray:
         """Per node of the mesh file, by inverse distance. NaN beyond `reach_mm` of every place with a value."""
@@ -112,7 +113,9 @@ def checked_points(twin: Twin, what: str, points_mm: ArrayLike) -> np.ndarray:
     return points
 
 
-def pacing_sites(twin: Twin, candidates_mm: ArrayLike | None, count: int, surface: str | None) -> tuple[Places, float]:
+def pacing_sites(
+    twin: Twin, candidates_mm: ArrayLike | None, count: int, surface: str | None, names: Sequence[str] = ()
+) -> tuple[Places, float]:
     """The candidates, or else `count` nodes spread over the surface outside scar; and how far a value holds."""
     spacing_mm = twin.forecaster.wall.grid.spacing_mm
     if candidates_mm is not None:
@@ -120,7 +123,9 @@ def pacing_sites(twin: Twin, candidates_mm: ArrayLike | None, count: int, surfac
             raise InputError("candidates and a surface both say which sites to try. Give one of them.")
         points_mm = checked_points(twin, "candidates", candidates_mm)
         _check_count(len(points_mm))
-        return Places.at(twin, points_mm), 3 * spacing_mm
+        if len(names) not in (0, len(points_mm)):
+            raise InputError(f"{len(points_mm)} candidates have {len(names)} names. Give one for each, or none.")
+        return Places.at(twin, points_mm, names), 3 * spacing_mm
     _check_count(count)
     if surface not in (None, *SURFACES):
         raise InputError(f"there is no surface '{surface}'. Choose from {', '.join(SURFACES)}.")

@@ -87,6 +87,7 @@ def rank_sites(
     baseline_mm: ArrayLike | None = None,
     baseline_ms: TimeMap | None = None,
     candidates_mm: ArrayLike | None = None,
+    candidate_names: Sequence[str] = (),
     count: int = 500,
     surface: str | None = None,
 ) -> Ranking:
@@ -111,7 +112,7 @@ def rank_sites(
     if delays_ms is None and (first_mm is not None or firing_ms is not None):
         delays_ms = DELAYS_MS
     delays = _checked_delays((0.0,) if delays_ms is None else delays_ms)
-    places, reach_mm = pacing_sites(twin, candidates_mm, count, surface)
+    places, reach_mm = pacing_sites(twin, candidates_mm, count, surface, candidate_names)
     stimulator = Stimulator(twin.forecaster, muscle_mm)
     leads = {
         what: checked_points(twin, what, sites_mm)

@@ -1,18 +1,26 @@
 """What users give a plan: places and a mapped beat, in the mesh file's own frame and unit."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from cardiotwin.errors import InputError
-from cardiotwin.files import read_sites
+from cardiotwin.files import Mesh, read_sites
 from cardiotwin.files.pacing import Pacing
 from cardiotwin.files.placement import Vicinity
 from cardiotwin.files.recording_formats import READERS, kind_of
 from cardiotwin.files.recording_reader import read_recording
+from cardiotwin.files.table import read_table
 from cardiotwin.planning.places import checked_points
 from cardiotwin.twin.twin import Twin
+
+
+@dataclass(frozen=True, eq=False)
+class NamedPlaces:
+    points_mm: np.ndarray  # (row, 3)
+    names: tuple[str, ...]  # empty for a row that has none
 
 
 def parse_site(what: str, text: str) -> int | tuple[float, ...]:
@@ -36,12 +44,12 @@ def typed_site_mm(what: str, text: str, twin: Twin) -> np.ndarray:
     )[0]
 
 
-def read_places(path: Path, twin: Twin) -> np.ndarray:
-    """(row, 3) in mm."""
-    sites = read_sites(path, twin.mesh)
+def read_places(path: Path, mesh: Mesh) -> NamedPlaces:
+    sites = read_sites(path, mesh)
     if sites.delay_ms.any():
         raise InputError(f"{path}: gives delays, but a plan chooses them itself. Remove the column `delay_ms`.")
-    return sites.points_mm
+    names = [""] * len(sites.beat) if path.suffix.lower() == ".vtx" else read_table(path, ("name",)).words("name")
+    return NamedPlaces(sites.points_mm, tuple("".join(c if c.isprintable() else " " for c in name) for name in names))
 
 
 def read_beat(path: Path, twin: Twin) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -50,5 +58,5 @@ def read_beat(path: Path, twin: Twin) -> tuple[np.ndarray, np.ndarray, list[str]
         raise InputError(f"{path}: is in no format of a recording. Give a .csv with x,y,z or node, and lat_ms.")
     vicinity = Vicinity(twin.mesh, twin.forecaster.wall.assumed_mm)
     unpaced = Pacing(site_mm=np.full(3, np.nan), stimulus_ms=np.nan)
-    recording, notes = read_recording(path, vicinity, {path: unpaced}, None)
+    recording, notes, _ = read_recording(path, vicinity, {path: unpaced}, None)
     return recording.points_mm, recording.lat_ms, notes

@@ -81,7 +81,7 @@ def _where(places: Places, row: int) -> str:
 def _place_cells(places: Places, candidate: np.ndarray | None) -> Cells:
     cells, rows = {"rank": [str(row + 1) for row in range(len(places))]}, range(len(places))
     if candidate is not None:
-        cells["candidate"] = [str(row + 1) for row in candidate[: len(places)]]
+        cells["candidate"] = [name or str(row + 1) for name, row in zip(places.name, candidate, strict=False)]
     cells["node"] = [str(node) for node in places.node]
     decimals = max(round(np.log10(places.mesh.mm_per_unit)) + 1, 0)  # a tenth of a millimetre
     for axis, values in zip("xyz", places.points_mm.T / places.mesh.mm_per_unit, strict=True):
@@ -99,6 +99,6 @@ def _estimate_cells(estimate: Estimate, top: int) -> list[str]:
 def _table(cells: Cells) -> str:
     columns = []
     for title, column in cells.items():
-        width, justify = max(map(len, [title, *column])), str.ljust if title == "where" else str.rjust
+        width, justify = max(map(len, [title, *column])), str.ljust if title in ("candidate", "where") else str.rjust
         columns.append([justify(cell, width) for cell in (title, *column)])
     return "\n".join("  ".join(row) for row in zip(*columns, strict=True))

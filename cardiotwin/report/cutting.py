@@ -1,5 +1,7 @@
 """Ways to open the wall. Each gives a new surface, on which the twin is read as on any other."""
 
+from functools import reduce
+
 import numpy as np
 import pyvista as pv
 from scipy import ndimage, sparse
@@ -7,14 +9,16 @@ from scipy import ndimage, sparse
 from cardiotwin.anatomy.coordinates import Coordinates
 from cardiotwin.anatomy.wall import Wall
 from cardiotwin.files import Mesh
-from cardiotwin.planning.places import EPICARDIUM, LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM, surfaces_at
+from cardiotwin.planning.places import LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM, SURFACES, surfaces_at
 from cardiotwin.report.surface import as_mesh, as_polydata
 
 FACE_SPACING_VOXELS = 0.8
 FACE_FROM_FRACTION = 0.42  # under a half, so that no slit opens between the face and the surface
 SMOOTHING_ROUNDS = 3
 LINING_NAMES = {LEFT_ENDOCARDIUM: "LV endocardium", RIGHT_ENDOCARDIUM: "RV endocardium"}
-SEEN_FROM_OUTSIDE = 0.25  # a map with this share of its points on the epicardium is shown on the whole heart
+BOTH_LININGS = "Both endocardia"
+LININGS = {title: (name,) for name, title in LINING_NAMES.items()} | {BOTH_LININGS: (*LINING_NAMES,)}
+MAPPED_SHARE = 0.2  # of a map's points, with which a surface counts as mapped
 
 
 def cut(surface: Mesh, wall: Wall, view: np.ndarray, share: float) -> Mesh:
@@ -27,26 +31,27 @@ def cut(surface: Mesh, wall: Wall, view: np.ndarray, share: float) -> Mesh:
     return as_mesh(kept)
 
 
-def lining(surface: Mesh, wall: Wall, coordinates: Coordinates, name: str) -> Mesh | None:
-    """One of `planning.SURFACES` alone, as a mapping system shows a chamber."""
+def lining(surface: Mesh, wall: Wall, coordinates: Coordinates, title: str) -> Mesh | None:
+    """One of LININGS alone, as a mapping system shows its chambers."""
     starts, ends = surface.triangles.ravel(), np.roll(surface.triangles, 1, axis=1).ravel()
     links = sparse.csr_array((np.ones(len(starts)), (starts, ends)), (len(surface.points_mm),) * 2)
-    inside = (surfaces_at(wall, coordinates, surface.points_mm) == name) - 0.5
-    for _ in range(SMOOTHING_ROUNDS):  # for an even rim
-        inside = links @ inside / links.sum(axis=1)
-    if not (inside > 0).any():
-        return None
-    return as_mesh(_where_positive(as_polydata(surface), inside).extract_largest())
+    surfaces, parts = surfaces_at(wall, coordinates, surface.points_mm), []
+    for name in LININGS[title]:
+        inside = (surfaces == name) - 0.5
+        for _ in range(SMOOTHING_ROUNDS):  # for an even rim
+            inside = links @ inside / links.sum(axis=1)
+        if (inside > 0).any():
+            parts.append(_where_positive(as_polydata(surface), inside).extract_largest())
+    return as_mesh(reduce(pv.PolyData.append_polydata, parts)) if parts else None
 
 
 def mapped_lining(wall: Wall, coordinates: Coordinates, points_mm: np.ndarray) -> str | None:
-    """The endocardium that holds most of a map which could not be seen from outside."""
+    """Which of LININGS holds a map that could not be seen from outside."""
     if wall.source != "wall" or not len(points_mm):
         return None
     surfaces = surfaces_at(wall, coordinates, points_mm[:: len(points_mm) // 1000 + 1])
-    shares = {name: np.mean(surfaces == name) for name in LINING_NAMES}
-    most = max(shares, key=shares.__getitem__)
-    return most if np.mean(surfaces == EPICARDIUM) < SEEN_FROM_OUTSIDE < shares[most] else None
+    mapped = tuple(name for name in SURFACES if np.mean(surfaces == name) > MAPPED_SHARE)
+    return next((title for title, names in LININGS.items() if names == mapped), None)
 
 
 def _face(surface: Mesh, wall: Wall, view: np.ndarray, origin_mm: np.ndarray) -> pv.PolyData:

@@ -8,16 +8,20 @@ from cardiotwin.files import Mesh
 from pde_sim.caching import CAN_CACHE
 
 BANDS, CROWDED_BANDS, RADIUS_MM = 8, 3, 10.0
+FASTEST_M_S = 0.6
 LARGEST_SHARE = 0.4  # of the heart's radius: in a small animal, 1 cm would take in most of the heart
 
 
 def crowding(surface: Mesh, lat_ms: np.ndarray, total_ms: float, heart_radius_mm: float) -> np.ndarray:
-    """Per node, above 0 where the times within 1 cm along the surface span more than three eighths of the beat."""
+    """Per node, above 0 where the times within 1 cm along the surface span more than three eighths of the beat.
+
+    In a brief beat that alone would mark healthy muscle, so the front must also be slow.
+    """
     starts, ends, count = surface.triangles.ravel(), np.roll(surface.triangles, 1, axis=1).ravel(), len(lat_ms)
     links = sparse.csr_array((np.ones(2 * len(starts)), (np.r_[starts, ends], np.r_[ends, starts])), (count, count))
     radius_mm = min(RADIUS_MM, LARGEST_SHARE * heart_radius_mm)
     spans_ms = _spans_ms(surface.points_mm, links.indptr, links.indices, lat_ms.astype(float), radius_mm)
-    return spans_ms * BANDS / max(total_ms, 1.0) - CROWDED_BANDS
+    return spans_ms / max(total_ms * CROWDED_BANDS / BANDS, 2 * radius_mm / FASTEST_M_S) - 1
 
 
 @njit(cache=CAN_CACHE)

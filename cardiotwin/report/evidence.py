@@ -44,7 +44,7 @@ class Replay:
         self.measured_ms = recording.lat_ms - shift_ms
         scale = style.scale(np.r_[self.measured_ms, on_surface_ms])
         self.measured = measured.activation(canvas, replace(recording, lat_ms=self.measured_ms), scale)
-        note = f"from {len(sites_mm)} fitted onset(s)" if onsets else "from the same stimuli"
+        note = "from its fitted onsets" if onsets else "from the same stimuli"
         pins = onset_pins(sites_mm) if onsets else measured.stimulus_pins(recording)
         self.fitted = Panel(Map("Fitted", "ms", on_surface_ms, scale, 0, note, "not activated"), pins)
 

@@ -46,7 +46,7 @@ class Style:
     """Of maps of time."""
 
     palette: str = CLINICAL
-    band_ms: float = 10.0
+    band_ms: float | None = None  # None: as suits the beat
 
     def scale(self, times_ms: np.ndarray) -> Scale:
         return Scale.isochrones(times_ms, self.palette, self.band_ms)
@@ -112,9 +112,7 @@ class BeatMaps:
                 DURATION,
                 "ms",
                 duration_ms,
-                Scale.fixed(
-                    shortest_ms - 10, longest_ms + 10, "plasma"
-                ),  # a margin, or an even heart would look patchy
+                Scale.fixed(shortest_ms - 10, longest_ms + 10, "plasma"),  # or an even heart would look patchy
                 0,
                 DURATION_NOTES[twin.summary.duration_assumed],
                 "not activated",

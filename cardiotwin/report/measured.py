@@ -32,9 +32,9 @@ class Canvas:
     def filled(self, points_mm: np.ndarray, values: np.ndarray, barrier: np.ndarray | bool = False) -> np.ndarray:
         """Per node. A point without a value is passed over, unless it is a `barrier`, which leaves a gap."""
         kept = np.isfinite(values) | barrier
-        return (
-            spreading.over_surface(self.whole, self.shown, points_mm[kept], values[kept]) if kept.any() else self.bare
-        )
+        if not kept.any():
+            return self.bare
+        return spreading.over_surface(self.whole, self.shown, points_mm[kept], values[kept])
 
 
 def thinned(recording: Recording) -> Recording:
@@ -85,7 +85,7 @@ def voltage(canvas: Canvas, recording: Recording, thresholds_mv: Sequence[float]
     """Filled in on a logarithmic scale, or a healthy point would outweigh several in scar."""
     low_mv, high_mv = thresholds_mv
     values = np.exp(canvas.filled(recording.points_mm, np.log(np.maximum(recording.bipolar_mv, LEAST_MV))))
-    note = f"{recording.name}; red below {low_mv:g} mV, purple above {high_mv:g}"
+    note = f"{recording.name}; thresholds {low_mv:g} and {high_mv:g} mV"
     drawn = Map("Bipolar voltage", "mV", values, Scale.fixed(low_mv, high_mv, CLINICAL), 2, note, NOT_MAPPED)
     return Panel(drawn, dots=electrodes(recording, recording.bipolar_mv))
 

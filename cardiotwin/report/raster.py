@@ -71,7 +71,9 @@ class View:
         rows, columns = np.ogrid[:SIZE_PX, :SIZE_PX]
         for column, row, depth in self._project(marks_mm):
             squared = (rows - row) ** 2 + (columns - column) ** 2
-            if depth < self._depth[squared < 4].min(initial=np.inf) + 5 * self._px_per_mm:
+            if depth < self._depth[squared < 4].min(initial=np.inf) + 5 * self._px_per_mm and (
+                self._covered[squared < 4 * MARKER_PX**2].any()  # else it is on a part that is not shown
+            ):
                 pixels[squared < MARKER_PX**2], pixels[squared < (MARKER_PX - 2) ** 2] = 0, 255
         return pixels
 

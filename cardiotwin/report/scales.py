@@ -11,7 +11,8 @@ CLINICAL, COLOUR_BLIND_SAFE = "clinical", "viridis_r"
 RED_TO_PURPLE = LinearSegmentedColormap.from_list(
     CLINICAL, ["#e3170d", "#ff8c00", "#ffe600", "#37c837", "#16d2dc", "#1e5aff", "#a420d8"]
 )
-SMOOTH_COLOURS, MAX_BANDS = 96, 60
+SMOOTH_COLOURS, LEAST_BANDS, MAX_BANDS = 96, 7, 60
+USUAL_BANDS_MS = (10.0, 5.0, 2.0, 1.0)
 TAIL_SHARE = 0.01  # of the values may lie beyond either end, so that a few extreme ones do not stretch a scale
 
 
@@ -34,8 +35,11 @@ class Scale:
         return cls.fixed(*limits(values, step, low), palette)
 
     @classmethod
-    def isochrones(cls, times_ms: np.ndarray, palette: str, band_ms: float) -> "Scale":
+    def isochrones(cls, times_ms: np.ndarray, palette: str, band_ms: float | None) -> "Scale":
         """From the very earliest time, so that the site of origin has a band of its own."""
+        if band_ms is None:
+            span_ms = np.ptp(limits(times_ms, 1))
+            band_ms = next((ms for ms in USUAL_BANDS_MS if span_ms >= LEAST_BANDS * ms), USUAL_BANDS_MS[-1])
         earliest_ms = min(times_ms[np.isfinite(times_ms)], default=0.0)
         low, high = limits(times_ms, band_ms, band_ms * float(earliest_ms // band_ms))
         if high - low > MAX_BANDS * band_ms:

@@ -32,7 +32,7 @@ def study_sections(pictures: Pictures, style: Style) -> Iterator[Section]:
         lining: Mesh | None = cutting.lining(whole.surface, wall, coordinates, name) if name else None
         views = [*(pictures.views_of(lining) if lining else pictures.views).items()][:2]
         return measured.Canvas(whole.surface, lining or whole.surface), {
-            f"{view}, {cutting.LINING_NAMES[name]}" if name and lining else view: camera for view, camera in views
+            f"{name}, {view.lower()}" if lining else view: camera for view, camera in views
         }
 
     def where(points_mm: np.ndarray) -> tuple[measured.Canvas, dict[str, View]]:

@@ -85,12 +85,14 @@ def _show_status(case: Case | None) -> None:
         summary = case.twin.summary
         if summary.held_out_lat_mae_ms is not None:
             facts.append(f"held-out error {summary.held_out_lat_mae_ms:.1f} ms")
-        elif not case.twin.held_out:
+        elif summary.held_out_block_lat_mae_ms is not None:
+            facts.append(f"held-out error {summary.held_out_block_lat_mae_ms:.1f} ms at one site")
+        else:
             facts.append("no held-out error")
         if case.switched_off:
             facts.append(f"{len(case.switched_off)} switched off")
         if summary.warnings:
-            facts.append(f"{len(summary.warnings)} warning(s)")
+            facts.append(f"{len(summary.warnings)} warning{'s' * (len(summary.warnings) > 1)}")
     widgets.html(
         "<p class='status'><b>{}</b><span>{}</span><em>Research use only</em></p>",
         case.name if case else "",

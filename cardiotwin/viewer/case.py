@@ -11,6 +11,7 @@ import streamlit as st
 
 from cardiotwin.anatomy import Heart
 from cardiotwin.files import Mesh, Patient, Recording
+from cardiotwin.planning.reading import NamedPlaces
 from cardiotwin.report.firing import OWN_BEAT, Firing, Pacing, Site
 from cardiotwin.report.panels import Point
 from cardiotwin.report.surface import drawn_surface, standard_views
@@ -22,14 +23,6 @@ BEATS = PACED, INTRINSIC, FUSED = "Paced", "Intrinsic", "Fused"
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-
-
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """The sites that a lead can reach."""
-
-    name: str
-    points_mm: np.ndarray
 
 
 @dataclass(eq=False)
@@ -46,7 +39,7 @@ class Case:
     pacing: Pacing = ()
     beat: str = PACED  # one of BEATS; the other two need a twin that has an intrinsic beat
     onset_ms: float = 0.0  # of the intrinsic beat after site 1, when they are fused
-    candidates: Candidates | None = None
+    candidates: NamedPlaces | None = None  # the sites that a lead can reach
     inspected_mm: Point | None = None
     pvh: Job[Twin] | None = None
     token: str = field(default_factory=lambda: token_hex(8))  # tells the browser that this is another heart

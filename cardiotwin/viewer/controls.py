@@ -20,8 +20,8 @@ from cardiotwin.viewer.stage import Click, Scene
 
 WHOLE, MAPPED = "Whole heart", "Where the points are"
 CUTS = {"Cut: long axis": 0, "Cut: from the side": 3, "Cut: short axis": 5}  # the view in which each is made
-LININGS = {title: name for name, title in cutting.LINING_NAMES.items()}
 PALETTES = {"Red to purple": CLINICAL, "Colour-blind safe": COLOUR_BLIND_SAFE}
+BANDS_MS = {"Auto": None, "5 ms": 5, "10 ms": 10, "20 ms": 20}
 ONE_OF: dict[str, Any] = {"required": True, "label_visibility": "collapsed", "wrap": False}  # for a row of buttons
 MAX_SITES, LONGEST_DELAY_MS = 4, 300
 
@@ -39,16 +39,17 @@ def go_to(screen: str) -> None:
 def choose_scene(case: Case, points_mm: np.ndarray | None = None) -> Scene:
     """If the wall would hide the points, their endocardium is shown at first."""
     wall, coordinates, views = case.heart.wall, case.heart.coordinates, [*case.views]
-    parts = [WHOLE, *CUTS, *[*LININGS][: coordinates.chambers if wall.source == "wall" else 0]]
+    linings = [*cutting.LININGS] if coordinates.chambers == 2 else [*cutting.LININGS][:1]
+    parts = [WHOLE, *CUTS, *(linings if wall.source == "wall" else ())]
     if points_mm is not None and (mapped := cutting.mapped_lining(wall, coordinates, points_mm)):
         part = st.selectbox("Show", [MAPPED, *parts], **kept("mapped part"))
-        part = cutting.LINING_NAMES[mapped] if part == MAPPED else part
+        part = mapped if part == MAPPED else part
     else:
         part = st.selectbox("Show", parts, **kept("part"))
     if part in CUTS:
         percent = st.slider("Depth of the cut", 5, 90, 50, format="%d%%", **kept("depth"))
-        return Scene(case, _cut(case, views[CUTS[part]], percent), views[CUTS[part]])
-    if part in LININGS and (surface := _lining(case, LININGS[part])):
+        return Scene(case, _cut(case, views[CUTS[part]], percent), views[CUTS[part]], is_cut=True)
+    if part in linings and (surface := _lining(case, part)):
         return Scene(case, surface, views[0])
     return Scene(case, case.surface, views[0])
 
@@ -56,12 +57,13 @@ def choose_scene(case: Case, points_mm: np.ndarray | None = None) -> Scene:
 def choose_style() -> Style:
     with st.container(horizontal=True, wrap=False):
         palette = st.selectbox("Colours of time", PALETTES, **kept("palette"))
-        band_ms = st.selectbox("Isochrones", (5, 10, 20), 1, "{} ms".format, width=78, **kept("band"))
-    return Style(PALETTES[palette], band_ms)
+        band = st.selectbox("Isochrones", BANDS_MS, width=78, **kept("band"))
+    return Style(PALETTES[palette], BANDS_MS[band])
 
 
 def chosen_style() -> Style:
-    return Style(PALETTES.get(st.session_state.get("palette", ""), CLINICAL), st.session_state.get("band", 10))
+    state = st.session_state
+    return Style(PALETTES.get(state.get("palette", ""), CLINICAL), BANDS_MS.get(state.get("band", "")))
 
 
 def choose_beat(case: Case) -> None:
@@ -135,5 +137,5 @@ def _cut(case: Case, view: str, percent: int) -> Mesh:
 
 
 @remembered
-def _lining(case: Case, name: str) -> Mesh | None:
-    return cutting.lining(case.surface, case.heart.wall, case.heart.coordinates, name)
+def _lining(case: Case, title: str) -> Mesh | None:
+    return cutting.lining(case.surface, case.heart.wall, case.heart.coordinates, title)

@@ -16,7 +16,13 @@ from cardiotwin.planning.reading import parse_site
 from cardiotwin.viewer import widgets
 
 INFER, UNSAID = "Work it out", "Not said"
-RHYTHMS = {"Paced": PACED, "Sinus or other intrinsic": INTRINSIC, "Re-entrant, or voltage only": REENTRANT}
+# The first is no answer: a sinus map that passed as paced would give a plausible, wrong twin.
+RHYTHMS = {
+    "Choose": "",
+    "Paced": PACED,
+    "Sinus or other intrinsic": INTRINSIC,
+    "Re-entrant, or voltage only": REENTRANT,
+}
 CHAMBERS = {UNSAID: "", "LV": "lv", "RV": "rv", "Both": "both"}
 MAPPED_SURFACES = {UNSAID: "", "Endocardium": "endocardium", "Epicardium": "epicardium"}
 ALIGNMENTS = {"Already on the mesh": "", "Automatically, by its shape": "auto"}
@@ -59,7 +65,7 @@ def ask_maps(upload_names: Sequence[str]) -> list[MapAnswers]:
     names = {PurePosixPath(name).name for name in upload_names}
     offered = sorted(sorted(names, key=lambda name: (len(name), name))[:MOST_FILES_OFFERED])
     with st.expander("Describe the maps (pacing.csv)"):
-        widgets.remark("For a beat paced from several sites, or a known stimulus time, add a pacing.csv instead.")
+        widgets.remark("For several pacing sites, stimulus times or cycle lengths, add a pacing.csv instead.")
         chosen = st.multiselect("The files that are maps", offered, placeholder="Upload them first, then choose")
         alignments = ALIGNMENTS | {f"By {name}": name for name in offered if name not in chosen}
         together = len(chosen) > 1 and st.checkbox("Those not on the mesh share one frame")
@@ -86,6 +92,8 @@ def _ask_map(name: str, alignments: Mapping[str, str], together: bool) -> MapAns
 def pacing_columns(maps: Sequence[MapAnswers]) -> dict[str, list[object]]:
     rows: list[dict[str, object]] = []
     for answers in maps:
+        if not answers.words["rhythm"]:
+            raise InputError(f"{answers.recording}: its rhythm is not said. Choose one under Describe the maps.")
         site = parse_site(f"{answers.recording}, pacing site", answers.site) if answers.site.strip() else ()
         place = {"node": site} if isinstance(site, int) else dict(zip("xyz", site, strict=False))
         rows.append({"recording": answers.recording, **answers.words, **place})

@@ -59,9 +59,8 @@ def open_uploads(uploads: Sequence[Upload], settings: Mapping[str, str], pacing:
         if settings:
             if find_entry(folder, "patient.toml"):
                 raise InputError("patient.toml: is among the files, and settings are chosen too. Give one of them.")
-            (folder / "patient.toml").write_text(
-                "".join(f"{key} = {value}\n" for key, value in settings.items()), "utf-8"
-            )
+            lines = (f"{key} = {value}\n" for key, value in settings.items())
+            (folder / "patient.toml").write_text("".join(lines), "utf-8")
         if pacing:
             if table := find_entry(folder, "pacing.csv", "pacing.tsv", "pacing.xlsx"):
                 raise InputError(f"{table.name}: is among the files, and maps are described too. Give one of them.")

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from zlib import crc32
 
 import numpy as np
@@ -17,6 +17,7 @@ from cardiotwin.report.panels import Panel, Point
 from cardiotwin.viewer.case import Case
 
 KEY = "stage"
+SIDE_VIEWS = 4  # the first of a case's views
 # Streamlit would take a single line for a path.
 LOADER = """
 const address = new URL("/viewer/stage.js", location);
@@ -32,10 +33,19 @@ class Scene:
     case: Case
     surface: Mesh
     facing: str
+    is_cut: bool = False
 
     @property
     def canvas(self) -> Canvas:
         return Canvas(self.case.surface, self.surface)
+
+    def turned_to(self, points_mm: np.ndarray) -> "Scene":
+        """Seen from the side on which most of the points are. A cut keeps its own view."""
+        if self.is_cut or not len(points_mm):
+            return self
+        outward_mm = np.median(points_mm, axis=0) - self.surface.points_mm.mean(axis=0)
+        sides = dict([*self.case.views.items()][:SIDE_VIEWS])
+        return replace(self, facing=min(sides, key=lambda name: sides[name][1] @ outward_mm))
 
     def cuts_away(self, points_mm: np.ndarray) -> np.ndarray:
         """Per point, whether it lies on a part that is not shown."""

@@ -111,7 +111,7 @@ def test_recordings(copy_of, mesh, lab, name, part):
     file, vicinity = copy_of(lab) / "recordings" / name, Vicinity(mesh)
 
     def read():
-        recording, _ = read_recording(file, vicinity, {file: Pacing(mesh.points_mm[0], np.nan)}, None)
+        recording, *_ = read_recording(file, vicinity, {file: Pacing(mesh.points_mm[0], np.nan)}, None)
         assert np.isfinite(recording.points_mm).all() and np.nanmax(recording.lat_ms) < np.inf
 
     survives(file.with_name(part or name), read)

@@ -55,6 +55,9 @@ def test_a_lead_is_chosen_among_candidates_however_they_are_written(plan, twin, 
     delays = "--delays-ms", -20, 0, 20
     printed = plan("--candidates", "nodes.csv", "--first", 10528, *delays, "--out", "a.csv")
     assert plan("--candidates", "places.csv", "--first", *first_cm, *delays, "--out", "a.csv") == printed
+    (tmp_path / "named.csv").write_text("Name,node\n=1.5,410\n,5490\nLV 3,14180")
+    assert "LV 3" in plan("--candidates", "named.csv", "--out", "b.csv")
+    assert {r["candidate"]: r["name"] for r in rows_of(tmp_path / "b.csv")} == {"1": "'=1.5", "2": "", "3": "LV 3"}
     rows = rows_of(tmp_path / "a.csv")
     assert [int(row["node"]) for row in rows] == [nodes[int(row["candidate"]) - 1] for row in rows]
     assert {float(row["best_delay_ms"]) for row in rows} <= {-20, 0, 20} and "Baseline" in printed

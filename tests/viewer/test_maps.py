@@ -74,6 +74,7 @@ def test_a_deceleration_zone_is_where_three_eighths_of_a_beat_pass_within_a_cent
     lat_ms = x_mm + 60.0 * (x_mm > 0)  # 20 ms across any such disc, and 60 more across a line of block
     assert np.array_equal(crowding(sheet, lat_ms, 160, 40) > 0, (x_mm > -9.5) & (x_mm < 10.5))
     assert (crowding(sheet, lat_ms, 220, 40) < 0).all()
+    assert (crowding(sheet, x_mm, 25, 40) < 0).all()  # 1 m/s is not slow, however brief the beat
     assert (crowding(sheet, np.where(abs(x_mm) < 2, np.nan, lat_ms), 160, 40) < 0).all()
 
 
@@ -113,3 +114,7 @@ def test_isochrones_are_whole_bands_from_red_to_purple(times_ms, band_ms):
     assert scale.high - scale.low == len(scale.colours) * scale.band and 1 <= len(scale.colours) <= MAX_BANDS
     assert scale.low % band_ms == 0 and not (np.array(times_ms) < scale.low).any()
     assert scale.colours[0] == "#e3170d" and (len(scale.colours) == 1 or scale.colours[-1] == "#a420d8")
+
+
+def test_a_brief_beat_gets_finer_isochrones():
+    assert [Style().scale(np.linspace(0, ms, 100)).band for ms in (25, 50, 200)] == [2, 5, 10]

@@ -65,8 +65,8 @@ def uploads(example, tmp_path, monkeypatch):
 
 
 def test_loose_files_and_a_folder_give_the_same_patient(uploads, example):
-    loose = open_uploads(uploads(lambda path: path.name.upper()), {"unit": '"mm"'})
-    folder = open_uploads(uploads(lambda path: path.relative_to(example).as_posix()), {})
+    loose = open_uploads(uploads(lambda path: path.name.upper()), {"unit": '"mm"'}, {})
+    folder = open_uploads(uploads(lambda path: path.relative_to(example).as_posix()), {}, {})
     assert folder.name == "patient" and "BEAT2.CSV is a recording" in "".join(loose.understood)
     for first, second in zip(loose.recordings, folder.recordings, strict=True):
         np.testing.assert_array_equal(first.lat_ms, second.lat_ms)
@@ -83,4 +83,4 @@ def test_loose_files_and_a_folder_give_the_same_patient(uploads, example):
 )
 def test_bad_uploads_get_a_plain_message(uploads, rename, settings, message):
     with pytest.raises(InputError, match=message):
-        open_uploads(uploads(rename), settings)
+        open_uploads(uploads(rename), settings, {})

@@ -97,7 +97,10 @@ def described(study):
     tab.press("Read the files")
     assert "`align`" in tab.text and not tab.case
     tab.set("multiselect", "The files that are maps", ["sinus.csv", "rv-paced.csv"])
-    tab.set("selectbox", "Rhythm", "Sinus or other intrinsic")
+    tab.press("Read the files")
+    assert "sinus.csv: its rhythm is not said" in tab.text
+    tab.widget("selectbox", "Rhythm").set_value("Sinus or other intrinsic")
+    tab.set("selectbox", "Rhythm", "Paced", 1)
     for index, chamber in enumerate(["Both", "LV"]):
         for label, value in {
             "Chamber": chamber,
@@ -152,19 +155,19 @@ def test_a_crt_plan_is_made_and_paced_as_a_change_from_the_intrinsic_beat(twin, 
     own_ms = tab.figure("Total activation")
     tab.open("Plan")
     tab.set("file_uploader", "Sites that a lead", ("veins.csv", b"x,y,z\n900,0,0\n", "text/csv"))
-    assert "veins.csv: line 2" in tab.text and not tab.case.candidates
+    assert "veins.csv: the pacing site (900, 0, 0) of line 2" in tab.text and not tab.case.candidates
     tab.set("file_uploader", "Sites that a lead", upload(study[0] / "candidates.csv"))
     tab.set("radio", "Find", "A second site, with site 1")
     tab.set("text_input", "Site 1", "{} {} {}".format(*lead_mm))
     tab.set("toggle", "Fuse", True)
     tab.set("number_input", "Intrinsic beat after", 30)
-    assert "The best of 8 candidates" in tab.text and "starts 30 ms after the first lead" in tab.text
+    assert "PLV2: Epicardium, mid inferolateral" in tab.text and "starts 30 ms after the first lead" in tab.text
     tab.press("Pace A")
     plan = rank_sites(twin, first_mm=lead_mm, candidates_mm=study[1].candidates_mm, intrinsic_ms=30)
     assert own_ms == pytest.approx(plan.baseline_ms["total"], abs=1)
     assert tab.figure("Total activation") == pytest.approx(plan.figures["total"].value_ms[0], abs=1)
     assert tab.figure("Change: total") == pytest.approx(plan.changes["total"].value_ms[0], abs=1)
-    tab.set("selectbox", "Move the last site", int(plan.candidate[3]) + 1)
+    tab.set("selectbox", "Move the last site", int(plan.candidate[3]))
     np.testing.assert_allclose([site.point_mm for site in tab.case.pacing], [lead_mm, plan.places.points_mm[3]])
     tab.set("button_group", "Beat", "Intrinsic")
     assert tab.figure("Total activation") == own_ms
@@ -191,7 +194,7 @@ def test_every_screen_and_the_report_take_other_rhythms(twin, study, kind):
     both = replace(paced, other_sites_mm=study[1].candidates_mm[:1], other_delays_ms=np.array([200.0]))
     other = refit(twin, [circuit, sinus if kind == "no paced beat" else both], "distance")
     tab, seen = Tab(other), {}
-    for group, screen in [("Patient", None), *((group, screen) for group in SCREENS for screen in SCREENS[group])]:
+    for group, screen in [("Patient", None), *((name, title) for name in SCREENS for title in SCREENS[name])]:
         if screen != "Meta and PVH":  # it would only add the cost of another fit
             tab.open(group, screen)
             seen[screen] = tab.text, tab.panels
@@ -210,7 +213,7 @@ def test_the_report_shows_each_measurement_beside_its_fit(twin):
     page = render_report(twin)
     titles = ["The intrinsic beat", "Late points and deceleration zones", "Voltage", "Imaging", "Registration"]
     assert re.findall("<h3>(.*?)</h3>", page) == titles and "The beat shown is the intrinsic one" in page
-    for words in ("assumed: no recovery", "Distance to data", ">not measured<", ">unexcitable<", "LV endocardium"):
+    for words in ("assumed: no recovery", "Distance to data", ">not measured<", ">unexcitable<", "Both endocardia"):
         assert words in page
     assert twin.mesh.place(twin.study.intrinsic[0].sites_mm[0]) in page
 

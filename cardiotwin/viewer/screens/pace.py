@@ -7,6 +7,7 @@ import streamlit as st
 
 from cardiotwin.anatomy.segments import SEGMENT_NAMES, segments_at
 from cardiotwin.planning.measures import DYSSYNCHRONY, TOTAL
+from cardiotwin.planning.reading import NamedPlaces
 from cardiotwin.report import charts
 from cardiotwin.report.firing import OWN_BEAT, Firing, Site
 from cardiotwin.report.maps import ACTIVATION, BeatMaps, Map
@@ -49,8 +50,8 @@ def show(case: Case) -> None:
             if firing.intrinsic_ms is not None:
                 controls.choose_onset(case)
         reachable_mm = case.candidates.points_mm[:MOST_CANDIDATES] if case.candidates else np.empty((0, 3))
-        if len(reachable_mm):
-            _choose_candidate(case, reachable_mm)
+        if case.candidates:
+            _choose_candidate(case, case.candidates)
     drawn, pins = beat.drawn(name), [*(Pin(site_mm, "", "other") for site_mm in reachable_mm), *firing.pins(case.twin)]
     if case.inspected_mm:
         pins.append(Pin(case.inspected_mm, "", "inspected"))
@@ -66,17 +67,18 @@ def show(case: Case) -> None:
             widgets.remark("Choose Inspect, then click a point.")
 
 
-def _choose_candidate(case: Case, reachable_mm: np.ndarray) -> None:
+def _choose_candidate(case: Case, candidates: NamedPlaces) -> None:
     def move_lead() -> None:
-        point_mm, pacing = tuple(reachable_mm[st.session_state.candidate - 1]), case.firing.pacing
+        point_mm, pacing = tuple(candidates.points_mm[st.session_state.candidate]), case.firing.pacing
         st.session_state.candidate = None
         if pacing:
             case.pacing = (*pacing[:-1], replace(pacing[-1], point_mm=point_mm))
         else:
             case.fire(Firing((Site(point_mm),)))
 
-    label, numbers = "Move the last site to a candidate", range(1, len(reachable_mm) + 1)
-    st.selectbox(label, numbers, None, key="candidate", on_change=move_lead, placeholder="Its row in the file")
+    titles = [f"{row} {name}".strip() for row, name in enumerate(candidates.names[:MOST_CANDIDATES], 1)]
+    label = "Move the last site to a candidate"
+    st.selectbox(label, range(len(titles)), None, titles.__getitem__, key="candidate", on_change=move_lead)
 
 
 def _show_beat(case: Case, beat: BeatMaps, drawn: Map) -> None:

@@ -52,15 +52,19 @@ def show(case: Case | None) -> None:
             shown = case.recordings[names.index(name)] if name else None
             with st.container():
                 scene = controls.choose_scene(case, shown.points_mm if shown else None)
-        known = [title for title, column in COLUMNS.items() if shown and measured.having(column, [shown])] or [
-            ACTIVATION
-        ]
         with st.container():
-            quantity = st.selectbox("Colour by", known, **controls.kept("quantity")) if len(known) > 1 else known[0]
+            quantity = _choose_quantity(shown)
         widgets.heading("What was understood")
         widgets.html("<div class='understood'>{}</div>", Markup().join(map(_paragraph, case.understood)))
     with centre:
         stage.show(scene, [_electrodes(scene, shown, quantity)], readouts=[])
+
+
+def _choose_quantity(shown: Recording | None) -> str:
+    known = [title for title, column in COLUMNS.items() if shown and measured.having(column, [shown])]
+    if len(known) > 1:
+        return st.selectbox("Colour by", known, **controls.kept("quantity"))
+    return known[0] if known else ACTIVATION
 
 
 def _paragraph(line: str) -> Markup:

@@ -1,20 +1,21 @@
 """Where to pace: single sites or a second lead, alone or fused with the intrinsic beat."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import streamlit as st
 
 from cardiotwin.planning import Estimate, Ranking, rank_sites, wording
 from cardiotwin.planning.measures import DYSSYNCHRONY, TOTAL
-from cardiotwin.planning.reading import read_places, typed_site_mm
+from cardiotwin.planning.reading import NamedPlaces, read_places, typed_site_mm
 from cardiotwin.report.firing import Firing, Site
 from cardiotwin.report.maps import Map
 from cardiotwin.report.panels import Panel, Pin, Point
 from cardiotwin.report.scales import Scale
 from cardiotwin.twin.twin import Twin
 from cardiotwin.viewer import controls, downloads, opening, places, stage, uploads, widgets
-from cardiotwin.viewer.case import Candidates, Case, remembered
+from cardiotwin.viewer.case import Case, remembered
 
 TITLES = {TOTAL: "Total activation time", DYSSYNCHRONY: "Left-right dyssynchrony"}
 HEADERS = {TOTAL: "Total", DYSSYNCHRONY: "LV after RV"}
@@ -29,7 +30,7 @@ class Question:
     objective: str
     fixed: Firing  # what fires besides the site
     delays_ms: tuple[int, ...] | None
-    candidates: Candidates | None
+    candidates: NamedPlaces | None
     surface: str | None
 
 
@@ -48,8 +49,10 @@ def show(case: Case) -> None:
         others_mm = ranking.places.points_mm[places.LISTED : MOST_RINGS if question.candidates else 0]
         pins = [*(Pin(site_mm, "", "other") for site_mm in others_mm), *places.best_pins(ranking.places)]
         panel = Panel(maps[question.objective], pins + question.fixed.pins(case.twin))
+        if question.candidates:
+            scene = scene.turned_to(question.candidates.points_mm)
         if first:
-            stage.show(scene, [panel], [*maps.values()], lambda c: controls.place_site(case, c), "Click to move site 1")
+            stage.show(scene, [panel], [*maps.values()], partial(controls.place_site, case), "Click to move site 1")
         else:
             stage.show(scene, [panel], [*maps.values()])
 
@@ -62,9 +65,8 @@ def show(case: Case) -> None:
         controls.go_to("Pace")
 
     with right:
-        widgets.heading(
-            f"The best of {len(ranking.places)} {'candidates' if question.candidates else 'sites outside scar'}"
-        )
+        tried = "candidates" if question.candidates else "sites outside scar"
+        widgets.heading(f"The best of {len(ranking.places)} {tried}")
         rows = range(min(places.LISTED, len(ranking.places)))
         cells = [_cells(case, ranking, row) for row in rows]
         widgets.table([*cells[0]], ([*row.values()] for row in cells))
@@ -116,11 +118,13 @@ def _type_first_site(case: Case) -> None:
 
 def _choose_candidates(case: Case) -> None:
     if case.candidates:
-        widgets.remark(f"Only the {len(case.candidates.points_mm)} sites of {case.candidates.name}.")
+        widgets.remark(f"Only the {len(case.candidates.points_mm)} sites of your table.")
         st.button("Try all sites instead", on_click=setattr, args=(case, "candidates", None), width="stretch")
-    elif upload := st.file_uploader("Sites that a lead can reach: x, y, z or node", key=uploads.box_key("candidates")):
+    elif upload := st.file_uploader(
+        "Sites that a lead can reach: x, y, z or node; name", key=uploads.box_key("candidates")
+    ):
         with opening.stored([upload]) as (_, (path,)):
-            case.candidates = Candidates(upload.name, read_places(path, case.twin))
+            case.candidates = read_places(path, case.mesh)
         uploads.discard()
         st.rerun()
 
@@ -134,6 +138,7 @@ def _ranking(twin: Twin, question: Question) -> Ranking:
         intrinsic_ms=question.fixed.intrinsic_ms,
         delays_ms=question.delays_ms,
         candidates_mm=question.candidates.points_mm if question.candidates else None,
+        candidate_names=question.candidates.names if question.candidates else (),
         surface=question.surface,
     )
 
@@ -151,9 +156,9 @@ def _map(scene: stage.Scene, ranking: Ranking, name: str) -> Map:
 def _cells(case: Case, ranking: Ranking, row: int) -> dict[str, str]:
     place = places.in_words(case, ranking.places, row)
     if ranking.candidate is not None:
-        place = f"{ranking.candidate[row] + 1}: {place}" + "\nIn scar: may not capture" * bool(
-            ranking.places.in_scar[row]
-        )
+        place = f"{ranking.places.name[row] or ranking.candidate[row] + 1}: {place}"
+    if ranking.places.in_scar[row]:
+        place += "\nIn scar: may not capture"
     cells = {"": places.letter(row), "Place": place}
     if ranking.delay_ms is not None:
         cells["Delay"] = f"{ranking.delay_ms[row]:.0f}"

@@ -57,7 +57,8 @@ def show_late_points(case: Case) -> None:
             "The twin is smoother than real tissue. What is measured but not fitted may well be real.",
         )
     with centre:
-        stage.show(scene, replay.late_panels())
+        seen, fitted = replay.late_panels()
+        stage.show(scene.turned_to(seen.dots.points_mm), [seen, fitted])
 
 
 def show_scar(case: Case) -> None:
@@ -85,7 +86,8 @@ def show_scar(case: Case) -> None:
             widgets.remark("The patient has no scar from imaging. Name the mesh's array as scar in patient.toml.")
     panels = [measured.voltage(scene.canvas, points, thresholds_mv)] if points else []
     with centre:
-        stage.show(scene, panels + [Panel(drawn) for drawn in (imaged, fitted) if drawn])
+        scar_mm = scene.surface.points_mm[fitted.values > 50]
+        stage.show(scene.turned_to(scar_mm), panels + [Panel(drawn) for drawn in (imaged, fitted) if drawn])
 
 
 def show_alignment(case: Case) -> None:
@@ -100,6 +102,7 @@ def show_alignment(case: Case) -> None:
         widgets.heading("Distance from the surface")
         widgets.table(("Map", "Median", "95% within"), rows)
         widgets.remark(
+            *(note for note in case.twin.summary.notes if note.startswith(f"{recording.name}: ")),
             "Scattered residuals are noise and breathing. A patch of large ones is a wrong alignment, or a wall "
             "that the catheter pushed out.",
             "Small ones do not prove an alignment: a round chamber fits in several poses.",
@@ -134,12 +137,7 @@ def _choose_thresholds(case: Case) -> tuple[float, ...]:
     """The map follows at once, and the twin on request."""
     fitted_mv = tuple(case.twin.study.voltage_thresholds_mv)
     with st.container(horizontal=True, wrap=False):
-        low_mv, high_mv = (
-            round(
-                st.number_input(label, *THRESHOLD_RANGE_MV, max(float(mv), 0.001), 0.1, "%g", **controls.kept(label)), 3
-            )
-            for label, mv in zip(("Scar below (mV)", "Healthy above"), fitted_mv, strict=True)
-        )
+        low_mv, high_mv = map(_ask_mv, ("Scar below (mV)", "Healthy above"), fitted_mv)
     with st.container():
         if low_mv >= high_mv:
             widgets.notice("The first threshold must be the lower. Until then the twin's own are used.", "error")
@@ -151,6 +149,11 @@ def _choose_thresholds(case: Case) -> tuple[float, ...]:
                     refitting.set_thresholds(case, low_mv, high_mv)
                     st.rerun()
     return low_mv, high_mv
+
+
+def _ask_mv(label: str, usual_mv: float) -> float:
+    first_mv = max(float(usual_mv), THRESHOLD_RANGE_MV[0])
+    return round(st.number_input(label, *THRESHOLD_RANGE_MV, first_mv, 0.1, "%g", **controls.kept(label)), 3)
 
 
 @remembered

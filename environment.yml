@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.14
-  - pytorch-cpu>=2.9
+  - pytorch-cpu>=2.9.1
   - pip
   - pip:
       - .

@@ -117,7 +117,7 @@ def trial(rng, mesh, heart, surfaces, parts, by="auto", shell=False, share=1.0, 
     return np.linalg.norm(np.vstack(offsets), axis=1).mean(), time.process_time() - started, ""
 
 
-def main(hearts=30, seed=1):
+def main(hearts=20, seed=1):
     results = defaultdict(list)
     for index in range(hearts):
         rng = np.random.default_rng([seed, index])

@@ -46,7 +46,8 @@ def read_pacing(path: Path, files: Sequence[Path], vicinity: Vicinity) -> dict[P
     for row, file in enumerate(paced_files(table, files)):
         named.setdefault(file, []).append(row)
     cycle_lengths_ms = table.times_ms("cycle_length")
-    for row in np.flatnonzero((cycle_lengths_ms < _CYCLE_LENGTHS_MS[0]) | (cycle_lengths_ms > _CYCLE_LENGTHS_MS[1])):
+    shortest_ms, longest_ms = _CYCLE_LENGTHS_MS
+    for row in np.flatnonzero((cycle_lengths_ms < shortest_ms) | (cycle_lengths_ms > longest_ms)).tolist():
         raise table.error(row, f"the cycle length is {cycle_lengths_ms[row]:g} ms. Give 50 to 5000 ms, or nothing.")
     columns: dict[str, Sequence[Any]] = {
         "rhythm": meanings(table, "rhythm", RHYTHM_WORDS),

@@ -45,7 +45,7 @@ def align(label: str, frame: Frame, cloud: Cloud | None, radius_mm: float) -> Al
     """`cloud` holds those of the session's points that belong on a surface."""
     cloud = cloud.first(_MAX_POINTS) if cloud else None
     if frame.landmarks_mm is not None:
-        pose, anchors, method = _by_landmarks(label, *frame.landmarks_mm, radius_mm=radius_mm)
+        pose, anchors, method = _by_landmarks(label, frame.landmarks_mm, radius_mm)
     elif frame.transform is not None:
         pose, anchors, method = frame.transform, None, "by the given transform"
     elif cloud:
@@ -57,11 +57,10 @@ def align(label: str, frame: Frame, cloud: Cloud | None, radius_mm: float) -> Al
     return _refined(label, cloud, pose, anchors, method)
 
 
-def _by_landmarks(
-    label: str, from_mm: np.ndarray, to_mm: np.ndarray, radius_mm: float
-) -> tuple[np.ndarray, Anchors, str]:
+def _by_landmarks(label: str, landmarks_mm: np.ndarray, radius_mm: float) -> tuple[np.ndarray, Anchors, str]:
+    from_mm, to_mm = landmarks_mm
     count = len(from_mm)
-    width_mm = min(np.linalg.svd(ends - ends.mean(axis=0))[1][1] for ends in (from_mm, to_mm)) / np.sqrt(count)
+    width_mm = min(np.linalg.svd(ends - ends.mean(axis=0))[1][1] for ends in landmarks_mm) / np.sqrt(count)
     if width_mm < MIN_LANDMARK_WIDTH * radius_mm:
         raise InputError(
             f"{label} could turn about its landmarks, which lie within {width_mm:.1f} mm of a line, so the alignment "

@@ -31,12 +31,7 @@ def register_maps(patient: Patient, heart: Heart) -> Patient:
     alignments: dict[str, Alignment] = {}
     for frame, members in sessions.items():
         names = [member.name for member in members]
-        parts = [
-            (member.points_mm if shell_mm is None else shell_mm, target)
-            for member in members
-            for shell_mm, target in [(declared[member.name].shell_mm, targets[member.name])]
-            if target
-        ]
+        parts = [(_shape_mm(r, declared[r.name]), target) for r in members if (target := targets[r.name])]
         found = align(_label(names), frame, Cloud.of(parts) if parts else None, heart.wall.grid.radius_mm)
         for name in names:
             shared = f" with {listing(other for other in names if other != name)}" if len(names) > 1 else ""
@@ -49,6 +44,10 @@ def register_maps(patient: Patient, heart: Heart) -> Patient:
             notes.append(note)
         recordings.append(recording)
     return replace(patient, recordings=tuple(recordings), notes=(*patient.notes, *notes), declarations={})
+
+
+def _shape_mm(recording: Recording, said: Declaration) -> np.ndarray:
+    return recording.points_mm if said.shell_mm is None else said.shell_mm
 
 
 def _label(names: list[str]) -> str:

@@ -106,7 +106,7 @@ class Surfaces:
         points_mm, normals, part, right, spacing_mm = self._samples
         grid = self.heart.wall.grid
         if surface == "endocardium":
-            chosen = np.isin(part, {"left ": LEFT, "right ": RIGHT, "": (LEFT, RIGHT)}[side])
+            chosen = np.isin(part, {"left ": [LEFT], "right ": [RIGHT], "": [LEFT, RIGHT]}[side])
         else:
             chosen = part == EPICARDIUM
             if side:

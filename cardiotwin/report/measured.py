@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,9 @@ def thinned(recording: Recording) -> Recording:
 
 def pooled(recordings: Sequence[Recording]) -> Recording:
     """Their points as one map. It has no times, as each has its own."""
-    columns = {name: np.concatenate([getattr(r, name) for r in recordings]) for name in OPTIONAL_COLUMNS}
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(r, name) for r in recordings]) for name in OPTIONAL_COLUMNS
+    }
     points_mm = np.vstack([recording.points_mm for recording in recordings])
     name = recordings[0].name if len(recordings) == 1 else f"{len(recordings)} maps"
     return thinned(Recording(name, np.full(3, np.nan), points_mm, np.full(len(points_mm), np.nan), **columns))

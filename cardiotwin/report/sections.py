@@ -54,13 +54,10 @@ def study_sections(pictures: Pictures, style: Style) -> Iterator[Section]:
         canvas, views = where(shown.points_mm)
         replay = evidence.Replay(twin, canvas, shown, style)
         if onsets := evidence.onsets_of(twin, shown):
-            places = (
-                f"{twin.mesh.place(site_mm)} at {delay_ms:.0f} ms"
-                for site_mm, delay_ms in zip(onsets.sites_mm, onsets.delay_ms, strict=True)
-            )
             text = (
-                f"The twin reproduces this map to {onsets.misfit_ms:.1f} ms, from onsets at {'; '.join(places)}. "
-                "They need not be the true ones, and the map was not held out."
+                f"The twin reproduces this map to {onsets.misfit_ms:.1f} ms from {len(onsets.sites_mm)} onset(s), the "
+                f"first at {twin.mesh.place(onsets.sites_mm[0])}. They need not be the true ones, and the map was not "
+                "held out."
             )
             yield Section("The intrinsic beat", text, figures(views, replay.measured, replay.fitted))
         seen, fitted, both = replay.late_counts.values()

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.io import loadmat, savemat
+from scipy.spatial import KDTree
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, Patient, read_mesh, read_patient, read_sites
@@ -67,6 +68,8 @@ def test_times_from_electrograms_agree_with_the_stored_fiducials(patient_of):
     assert np.nanmedian(stored.repolarization_ms - stored.lat_ms) == pytest.approx(183, abs=1)
     savemat(file, {"potvals": loadmat(file, simplify_cells=True)["ts"]["potvals"]})
     (derived,) = read_patient(folder).recordings
+    assert len(derived.lat_ms) == 489  # one lead's signal is rejected
+    stored = stored.at(KDTree(stored.points_mm).query(derived.points_mm)[1])
     assert np.mean(abs(derived.lat_ms - stored.lat_ms) < 2) > 0.98
     assert np.nanmedian(abs(derived.repolarization_ms - stored.repolarization_ms)) < 5
 

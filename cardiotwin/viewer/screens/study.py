@@ -123,14 +123,13 @@ def _choose(recordings: Sequence[Recording], if_none: str) -> Recording | None:
 def _show_fit(twin: Twin, recording: Recording, replay: evidence.Replay) -> None:
     widgets.figures({"Mean misfit": widgets.milliseconds(replay.misfit_ms)})
     widgets.remark("A misfit is no test of the twin. Trust has the errors of beats that it was not given.")
+    widgets.chart("scatter", charts.scatter(replay.measured_ms, replay.fitted_ms, "Measured (ms)", "Fitted (ms)"))
     if onsets := evidence.onsets_of(twin, recording):
         widgets.heading("Onsets")
-        rows = zip(replay.fitted.pins, onsets.delay_ms, strict=True)
-        widgets.table(
-            ("", "Place", "ms"), ((pin.label, twin.mesh.place(pin.point_mm), f"{ms:.0f}") for pin, ms in rows)
-        )
-        widgets.remark("They reproduce the map, but need not be the true ones.")
-    widgets.chart("scatter", charts.scatter(replay.measured_ms, replay.fitted_ms, "Measured (ms)", "Fitted (ms)"))
+        timed = zip(replay.fitted.pins, onsets.delay_ms, strict=True)
+        rows = [(pin.label, twin.mesh.place(pin.point_mm), f"{ms:.0f}") for pin, ms in timed if pin.label]
+        widgets.table(("", "Place", "ms"), rows)
+        widgets.remark(f"The first {len(rows)} of {len(onsets.sites_mm)}. They need not be the true ones.")
 
 
 def _choose_thresholds(case: Case) -> tuple[float, ...]:

@@ -100,7 +100,7 @@ def table(rows: list[dict[str, object]]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--patients", type=int, default=12)
+    parser.add_argument("--patients", type=int, default=24)
     parser.add_argument("--seed", type=int, default=515)
     options = parser.parse_args()
     studies = (study_of(options.seed, index) for index in range(options.patients))

@@ -48,7 +48,7 @@ def show(case: Case) -> None:
     with centre:
         others_mm = ranking.places.points_mm[places.LISTED : MOST_RINGS if question.candidates else 0]
         pins = [*(Pin(site_mm, "", "other") for site_mm in others_mm), *places.best_pins(ranking.places)]
-        panel = Panel(maps[question.objective], pins + question.fixed.pins(case.twin))
+        panel = Panel(maps[question.objective], pins + Firing(first).pins(case.twin))  # onsets would hide the sites
         if question.candidates:
             scene = scene.turned_to(question.candidates.points_mm)
         if first:

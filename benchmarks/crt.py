@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from cardiotwin import InputError, personalize
 from cardiotwin.cohort.patient import random_heart
-from cardiotwin.demo import CrtStudy, crt_study
+from cardiotwin.demo.clinical import CrtStudy, crt_study
 from cardiotwin.planning import rank_sites
 from cardiotwin.planning.measures import TAIL_SHARE
 from pde_sim import Solver, Stimulus

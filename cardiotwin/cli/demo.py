@@ -18,7 +18,7 @@ def run(options: Namespace) -> None:
 
 def _write_study(folder: Path) -> None:
     print("Simulating a virtual clinical study. The first run also compiles the kernels.", flush=True)
-    from cardiotwin.demo import write_clinical_demo
+    from cardiotwin.demo.clinical import write_clinical_demo
 
     study = write_clinical_demo(folder)
     print(f"{folder / 'patient'}: a mesh with imaged scar; a sinus and a paced map, with voltage, in another frame.")
@@ -29,7 +29,7 @@ def _write_study(folder: Path) -> None:
 
 def _run_demo(folder: Path) -> None:
     print("Simulating and personalising a virtual patient. The first run also compiles the kernels.", flush=True)
-    from cardiotwin.demo import SOCK, run_demo
+    from cardiotwin.demo.example import SOCK, run_demo
 
     result = run_demo(folder)
     summary = result.twin.summary

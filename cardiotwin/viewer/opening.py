@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
-from cardiotwin.demo import example_patient
+from cardiotwin.demo.example import example_patient
 from cardiotwin.errors import InputError
 from cardiotwin.files import Patient, lay_out_patient, read_patient
 from cardiotwin.files.folders import find_entry

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from starlette.responses import PlainTextResponse
 
+from cardiotwin.cli import main
 from cardiotwin.errors import InputError
 from cardiotwin.viewer.guard import LoopbackGuard
 from cardiotwin.viewer.opening import open_uploads
@@ -51,8 +52,8 @@ def test_both_entries_start_with_the_same_settings(root):
     assert {f"{part}.{key}": value for part in stored for key, value in stored[part].items()} == EARLY_SETTINGS
 
 
-def test_a_folder_that_holds_no_twin_or_patient_is_refused_at_once(run_command, tmp_path):
-    assert "holds no mesh" in run_command("view", tmp_path, "--no-browser", status=2, timeout=300).stderr
+def test_a_folder_that_holds_no_twin_or_patient_is_refused_at_once(tmp_path, capsys):
+    assert main(["view", str(tmp_path), "--no-browser"]) == 2 and "holds no mesh" in capsys.readouterr().err
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from cardiotwin.demo import write_clinical_demo
+from cardiotwin.demo.clinical import write_clinical_demo
 from cardiotwin.methods.personalize import refit
 from cardiotwin.planning import rank_sites
 from cardiotwin.report import evidence, measured

@@ -1,4 +1,4 @@
-"""A virtual patient from start to finish, with the solver as the truth; and a virtual clinical study to practise on."""
+"""A virtual clinical study to practise on: the tutorial's, and others like it."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,41 +14,23 @@ from cardiotwin.cohort.patient import (
     LEFT_ENDOCARDIUM,
     RIGHT_ENDOCARDIUM,
     VirtualHeart,
-    VirtualPatient,
     pace_heart,
     random_heart,
 )
-from cardiotwin.cohort.recordings import Protocol, record
+from cardiotwin.demo.example import MARKER, SEED, mesh_of
 from cardiotwin.files import (
-    Mesh,
     Patient,
     Recording,
-    Sites,
     atomic_folder,
     check_output_folder,
     write_patient,
-    write_sites,
 )
 from cardiotwin.files.table import write_table
-from cardiotwin.methods.personalize import personalize
-from cardiotwin.storage import save_twin
-from cardiotwin.twin.twin import Twin
 
-SEED = 2027
-SOCK = Protocol(beats=5, points=120, layers=(EPICARDIUM,), even=True)
-MARKER = ".cardiotwin-demo"
 CLINIC_SEED = (SEED, 5)  # an adult's two ventricles, with an inferior infarct
 # Two sites along each of the anterior, lateral, posterolateral and middle cardiac veins, with their AHA segments.
 VEINS = {"AIV1": 1, "AIV2": 7, "LAT1": 6, "LAT2": 12, "PLV1": 5, "PLV2": 11, "MCV1": 4, "MCV2": 10}
 POSITION_NOISE_MM, UNANNOTATED_SHARE = 1.0, 0.03
-
-
-@dataclass(frozen=True)
-class DemoResult:
-    twin: Twin
-    unseen_beats: int
-    lat_mae_ms: dict[str, float]  # by method
-    scar_dice: float
 
 
 @dataclass(frozen=True)
@@ -59,46 +41,6 @@ class CrtStudy:
     patient: Patient
     lead_mm: np.ndarray
     candidates_mm: np.ndarray  # (vein site, 3) on the epicardium
-
-
-def example_patient() -> tuple[Patient, VirtualPatient]:
-    """The same patient every time, as it is recorded and as it truly is."""
-    rng = np.random.default_rng(SEED)
-    truth = None
-    while truth is None:  # two ventricles, with scar that the sock can see
-        heart = random_heart(rng)
-        if heart.anatomy.coordinates.chambers == 2 and 0.06 < heart.tissue.scar[heart.layer == EPICARDIUM].mean() < 0.2:
-            truth = pace_heart(rng, heart, heart.anatomy, np.ones(len(heart.points_mm), bool))
-    return Patient(_mesh_of(heart), tuple(record(rng, truth, SOCK))), truth
-
-
-def _mesh_of(heart: VirtualHeart) -> Mesh:
-    traced = Mesh.from_arrays(heart.shape.wall.points_mm.round(2), heart.shape.wall.triangles)
-    used, triangles = np.unique(traced.triangles, return_inverse=True)  # less the nodes of any stray fragment
-    return Mesh.from_arrays(traced.points_mm[used], triangles.reshape(-1, 3))
-
-
-def run_demo(folder: Path) -> DemoResult:
-    """Leaves `patient/`, `twin/`, `sites.csv` and `beats.npz` in the folder."""
-    check_output_folder(folder, MARKER)
-    patient, truth = example_patient()
-    mesh = patient.mesh
-    sites = Sites.from_coordinates(truth.sites_mm[SOCK.beats :].round(2), mesh)
-    with atomic_folder(folder, MARKER) as fresh:
-        (fresh / MARKER).touch()
-        write_patient(fresh / "patient", mesh, patient.recordings)
-        write_sites(fresh / "sites.csv", mesh, sites)
-        twins = {method: personalize(fresh / "patient", method) for method in ("meta", "population", "distance")}
-        save_twin(twins["meta"], fresh / "twin")
-        twins["meta"].write_forecast(sites, fresh / "beats.npz", lat_only=True)
-    probes = {method: twin.forecaster.probe(truth.points_mm) for method, twin in twins.items()}
-    errors_ms = {
-        method: float(np.nanmean(abs(probe.pace(sites.points_mm).lat_ms.numpy().T - truth.lat_ms[SOCK.beats :])))
-        for method, probe in probes.items()
-    }
-    found = probes["meta"].scar_probability > 0.5
-    dice = 2 * np.sum(found & truth.scar) / (found.sum() + truth.scar.sum())
-    return DemoResult(twins["meta"], len(sites.names), errors_ms, float(dice))
 
 
 def crt_study(rng: np.random.Generator, heart: VirtualHeart) -> CrtStudy | None:
@@ -122,7 +64,7 @@ def crt_study(rng: np.random.Generator, heart: VirtualHeart) -> CrtStudy | None:
         clinic.map(rng, "rv-paced", paced_ms, 300, lead, (LEFT_ENDOCARDIUM,)),
         clinic.map(rng, "sinus", sinus_ms, 600, None, (LEFT_ENDOCARDIUM, RIGHT_ENDOCARDIUM)),
     )
-    mesh = _mesh_of(heart)
+    mesh = mesh_of(heart)
     imaged = 1.0 * signs.imaged_scar(rng, truth, mesh.points_mm)
     patient = Patient(mesh, tuple(_as_annotated(rng, each) for each in maps), imaging_scar=imaged)
     return CrtStudy(clinic, patient, lead.sites_mm[0], middles_mm[2:].round(1))

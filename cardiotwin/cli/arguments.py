@@ -1,6 +1,6 @@
 """Argument types that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
 
 from cardiotwin.methods.registry import EVALUATIONS
 
@@ -22,5 +22,5 @@ def add_evaluations(parser: ArgumentParser) -> None:
     parser.add_argument("--evaluations", type=count, default=EVALUATIONS, metavar="N", help=text)
 
 
-def add_intrinsic(parser: ArgumentParser, text: str) -> None:
+def add_intrinsic(parser: _ActionsContainer, text: str) -> None:
     parser.add_argument("--intrinsic", type=float, nargs="?", const=0.0, metavar="MS", help=f"{text} (default 0)")

@@ -101,7 +101,7 @@ def _gradient(task: Task, model: nn.Module, recipe: Recipe, episode: int) -> tup
         task.begin(episode // recipe.episodes_per_step, recipe.steps)
     loss = task.loss(model, rng)
     parts = torch.autograd.grad(loss, list(model.parameters()), allow_unused=True, materialize_grads=True)
-    gradient = torch.cat([part.ravel() for part in parts])
+    gradient = torch.cat([part.ravel() for part in parts]).detach()
     norm = gradient.norm()
     if not norm.isfinite():  # stopping would not help: a resumed run meets the same episode
         warnings.warn(f"episode {episode} has no finite gradient and is skipped", stacklevel=1)

@@ -1,6 +1,6 @@
 """What each part of a clinical study gives, on virtual patients with the solver as the truth.
 
-python benchmarks/clinical_study.py [--parts rhythm purkinje evidence channels] [--patients N] [--seed N]
+python benchmarks/clinical_study.py [--parts NAME ...] [--patients N] [--seed N]
 """
 
 import argparse
@@ -106,10 +106,10 @@ def purkinje(rng: np.random.Generator, clinic: Clinic, method: Method) -> Rows:
     yield from with_sinus(clinic, method, sinus, paced, sinus_ms)
 
 
-def evidence(rng: np.random.Generator, clinic: Clinic, method: Method) -> Rows:
-    """Two paced maps of 100 points with no scar tagged; voltage at 500 other points."""
+def evidence(rng: np.random.Generator, clinic: Clinic, method: Method, beats: int = 2, points: int = 100) -> Rows:
+    """Paced maps with no scar tagged; voltage at 500 other points."""
     heart, truth = clinic.heart.anatomy, clinic.truth
-    paced = [times_only(paced_map(rng, clinic, beat, 100)) for beat in (0, 1)]
+    paced = [times_only(paced_map(rng, clinic, beat, points)) for beat in range(beats)]
     voltage = replace(paced_map(rng, clinic, 2, 500), lat_ms=np.full(500, np.nan), rhythm="reentrant")
     imaged, patch = signs.imaged_scar(rng, truth, truth.points_mm), signs.healthy_patch(rng, truth, truth.points_mm)
     imaging = partial(Clue, truth.points)
@@ -124,6 +124,11 @@ def evidence(rng: np.random.Generator, clinic: Clinic, method: Method) -> Rows:
         forecaster = AnyRhythm(method, heart, background).fit(paced)
         called = forecaster.probe(truth.points_mm[patch & ~truth.scar]).scar_probability > 0.5
         yield name, scores(clinic, forecaster) | {"false_patch_called_scar": called.mean()}
+
+
+def sparse_evidence(rng: np.random.Generator, clinic: Clinic, method: Method) -> Rows:
+    """With too few times to show the scar by themselves."""
+    return evidence(rng, clinic, method, beats=1, points=40)
 
 
 def channels(rng: np.random.Generator, clinic: Clinic, method: Method) -> Rows:
@@ -151,7 +156,7 @@ def channels(rng: np.random.Generator, clinic: Clinic, method: Method) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (rhythm, purkinje, evidence, channels)}
+    parts = {part.__name__: part for part in (rhythm, purkinje, evidence, sparse_evidence, channels)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
     parser.add_argument("--patients", type=int, default=20)

@@ -48,10 +48,12 @@ class Wall:
         return muscle.cumsum().reshape(muscle.shape) * muscle - 1
 
     def nearest_voxel(self, points_mm: np.ndarray) -> np.ndarray:
-        """Index into `voxels` for each point (point, 3). Only those outside the muscle need a search."""
+        """Index into `voxels` for each point (point, 3). Only those outside, or between two, need a search."""
         points = self.grid.to_voxels(points_mm)
-        nearest = self._numbers[tuple(np.rint(points).clip(0, self.grid.shape - 1).astype(int).T)]
-        nearest[nearest < 0] = self._tree.query(points[nearest < 0])[1]
+        cells = np.rint(points).clip(0, self.grid.shape - 1)
+        nearest = self._numbers[tuple(cells.astype(int).T)]
+        searched = (nearest < 0) | (abs(points - cells) > 0.499).any(axis=1)
+        nearest[searched] = self._tree.query(points[searched])[1]
         return nearest
 
     @property

@@ -84,6 +84,6 @@ def _onsets(rng: np.random.Generator, heart: VirtualHeart) -> Sources:
     sites_mm = []
     for layer, count in counts.items():
         candidates_mm = rng.permutation(heart.points_mm[healthy & (heart.layer == layer)])[:12]
-        sites_mm += [*candidates_mm[spread_evenly(candidates_mm, count)]] if len(candidates_mm) else []
+        sites_mm += [*candidates_mm[spread_evenly(candidates_mm, int(count))]] if len(candidates_mm) else []
     delay_ms = rng.uniform(0, 20, len(sites_mm))
     return Sources(np.array(sites_mm), delay_ms - delay_ms.min())

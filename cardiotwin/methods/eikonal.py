@@ -38,7 +38,7 @@ PRIOR_SCALE = 2.0  # times that of `basis.GROUPS`
 SCAR_SPEED, SCAR_DRAIN = -2.5, 0.8
 FIBRES, ENDOCARDIAL_SPEED, TRANSMURAL_SPEED = 1.3, 0.6, -0.6
 TAG_SMOOTHING, TAG_DOUBT = 9, 0.003  # slowing reaches well beyond a scar
-MAP_SMOOTHING = 2
+MAP_SMOOTHING, SCAR_LOG_ODDS = 2, 0.85  # for the best Dice on those hearts: 30% of silent tags make scar
 
 
 class EikonalFit(Method):
@@ -67,7 +67,7 @@ class EikonalFit(Method):
             log_duration=self._log_duration(evidence, median_duration_ms(recordings)),
             spread_head=_silent_head(SPREAD_FEATURES, 3),
         )
-        logit = scar.logit(1e-3).numpy()
+        logit = scar.logit(1e-3).numpy() + SCAR_LOG_ODDS
         log_speed = clock_log_speed_m_s(domain, physiology).numpy()
         waveforms = waveform.generic_shape().repeat(len(scar), 1)
         return ClockForecaster(self.heart.wall, domain.graph, physiology, logit, logit, log_speed, waveforms)

@@ -36,12 +36,12 @@ def signed_measures(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 def _corner_hashes(cells: np.ndarray) -> np.ndarray:
     """Random 64-bit words per node. Their sum names a set of nodes in any order, so one flat sort finds repeats."""
-    return np.random.default_rng(0).integers(2**64, size=cells.max() + 1, dtype=np.uint64)[cells]
+    return np.random.default_rng(0).integers(2**64, size=cells.max() + 1, dtype=np.uint64).take(cells)
 
 
 def proper_cells(cells: np.ndarray) -> np.ndarray:
     """Which cells have distinct corners and do not repeat an earlier cell."""
-    keys = _corner_hashes(cells).sum(axis=1)
+    keys = np.einsum("cn->c", _corner_hashes(cells))
     proper = np.ones(len(cells), bool)
     if not np.diff(np.sort(keys)).all():
         proper = used_nodes(np.unique(keys, return_index=True)[1], len(cells))
@@ -53,13 +53,14 @@ def proper_cells(cells: np.ndarray) -> np.ndarray:
 def boundary_triangles(tets: np.ndarray) -> np.ndarray:
     """The faces that belong to one tetrahedron only; they point outwards if no tetrahedron is inverted."""
     keys = _corner_hashes(tets)
-    keys = np.subtract(keys.sum(axis=1, keepdims=True), keys, out=keys).ravel()
+    keys = np.subtract(np.einsum("cn->c", keys)[:, None], keys, out=keys).ravel()
     ordered = np.sort(keys)
     differs = np.r_[True, ordered[1:] != ordered[:-1], True]
     single = ordered[differs[1:] & differs[:-1]]
     # A table of leading bits rules out most faces far quicker than a search would.
     candidates = np.flatnonzero(used_nodes(single >> 40, 2**24)[np.right_shift(keys, 40, out=ordered).view(np.int64)])
-    tet, face = np.divmod(candidates[np.isin(keys[candidates], single)], 4)
+    found = single.take(single.searchsorted(keys[candidates]), mode="clip") == keys[candidates]
+    tet, face = np.divmod(candidates[found], 4)
     return tets[tet[:, None], _OUTWARD_FACES[face]]
 
 

@@ -5,23 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cardiotwin.cohort.patient import (
-    EPICARDIUM,
-    VirtualHeart,
-    VirtualPatient,
-    pace_heart,
-    random_heart,
-)
+from cardiotwin.cohort.patient import EPICARDIUM, VirtualHeart, VirtualPatient, pace_heart, random_heart
 from cardiotwin.cohort.recordings import Protocol, record
-from cardiotwin.files import (
-    Mesh,
-    Patient,
-    Sites,
-    atomic_folder,
-    check_output_folder,
-    write_patient,
-    write_sites,
-)
+from cardiotwin.files import Mesh, Patient, Sites, atomic_folder, check_output_folder, write_patient, write_sites
 from cardiotwin.methods.personalize import personalize
 from cardiotwin.storage import save_twin
 from cardiotwin.twin.twin import Twin

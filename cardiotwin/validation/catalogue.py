@@ -51,25 +51,29 @@ def paper_model(transition: str, conditioning: Conditioning) -> PaperModel:
     return PaperModel(SeriesModel(*parts, conditioning, encoder, head), KL_WEIGHTS)
 
 
+_TUNED_BASELINES = ("dkf", "vrnn", "dvbf")  # those that the paper fine-tunes
 _ANY_SIZE = tuple(range(1, SUPPORTS + 1))
 _meta = partial(paper_model, "gru-res", "set")
 _deterministic = partial(paper_model, "gru-res", "deterministic")
-_gravity, _mixed, _mixed_baseline = recipe(3000, 5e-3), recipe(8000, 6e-3), recipe(4000, 5e-3)
+_gravity, _one_gravity = recipe(3000, 5e-3), recipe(1500, 5e-3)
+_mixed, _mixed_baseline = recipe(8000, 6e-3), recipe(4000, 5e-3)
 
 GRAVITY_MODELS = {
-    "ours": Entry(Tracker, _gravity),
+    "ours": Entry(Tracker, recipe(6000, 6e-3)),
     **{f"meta-{name}": Entry(partial(paper_model, name, "set"), _gravity) for name in TRANSITIONS},
     "meta-deterministic": Entry(_deterministic, _gravity),
     **{f"meta-gru-res-k{size}": Entry(_meta, _gravity, (size,)) for size in (1, 5, 10)},
     "meta-gru-res-variable": Entry(_meta, _gravity, _ANY_SIZE),
     **{
-        name + suffix: Entry(partial(paper_model, name, "none"), _gravity, single=bool(suffix), fine_tuned=True)
-        for suffix in ("", "-single")
+        name + suffix: Entry(partial(paper_model, name, "none"), budget, single=bool(suffix), fine_tuned=True)
+        for suffix, budget in (("", _gravity), ("-single", _one_gravity))
         for name in TRANSITIONS
     },
+    **{name: Entry(build, _gravity, fine_tuned=name in _TUNED_BASELINES) for name, build in BASELINES.items()},
     **{
-        name: Entry(build, _gravity, fine_tuned=name in ("dkf", "vrnn", "dvbf"))  # those that the paper fine-tunes
+        f"{name}-single": Entry(build, _one_gravity, single=True, fine_tuned=name in _TUNED_BASELINES)
         for name, build in BASELINES.items()
+        if name != "meta-dkf"
     },
 }
 MIXED_MODELS = {
@@ -78,7 +82,7 @@ MIXED_MODELS = {
     "meta-deterministic": Entry(_deterministic, _mixed, _ANY_SIZE),
     "gru-res": Entry(partial(paper_model, "gru-res", "none"), _mixed, fine_tuned=True),
     **{
-        name: Entry(BASELINES[name], _mixed_baseline, _ANY_SIZE, fine_tuned=name == "dkf")
+        name: Entry(BASELINES[name], _mixed_baseline, _ANY_SIZE, fine_tuned=name in _TUNED_BASELINES)
         for name in ("meta-dkf", "dkf", "kvae", "dona")
     },
 }

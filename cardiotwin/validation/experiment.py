@@ -90,10 +90,10 @@ def cell(value: float | None, published: float | None = None, digits: int = 2) -
     return ours if published is None else f"{ours} [{published:.3g}]"
 
 
-def seed_table(results: Results, metric: str) -> list[Table]:
+def seed_table(results: Results, metric: str, digits: int = 2) -> list[Table]:
     """The stored runs of the models that were trained more than once, if any."""
     rows = [
-        [model, *(f"{card['splits']['unseen'][metric]:.2f}" for card in stored["seeds"].values())]
+        [model, *(cell(card["splits"]["unseen"][metric], digits=digits) for card in stored["seeds"].values())]
         for model, stored in results["stored"].items()
         if "seeds" in stored
     ]

@@ -10,9 +10,20 @@ from torch import Tensor
 from cardiotwin.meta.trainer import Recipe
 from cardiotwin.validation import flow_data, plots, published
 from cardiotwin.validation.episodic import EpisodicJob, Scores, forecast, score, summary
-from cardiotwin.validation.experiment import Experiment, Load, Page, Results, Scorecard, Table, at_most, cell
+from cardiotwin.validation.experiment import (
+    Experiment,
+    Load,
+    Page,
+    Results,
+    Scorecard,
+    Table,
+    at_most,
+    cell,
+    seed_table,
+)
 from cardiotwin.validation.flow_data import OBSERVED, Windows, all_runs
 from cardiotwin.validation.flow_models import LastFrame, PaperFlow
+from cardiotwin.validation.flow_variations import VariedWindows
 from cardiotwin.validation.forecaster import Forecaster
 from cardiotwin.validation.frames import Episode
 from cardiotwin.validation.oscillators import Oscillators
@@ -24,9 +35,10 @@ REPEAT = "last-frame"
 MODELS: dict[str, tuple[Callable[[], Forecaster], Recipe]] = {
     "ours": (Oscillators, recipe(600, 1e-2)),
     "ours-global": (partial(Oscillators, adapts=False), recipe(600, 1e-2)),
-    "meta-gru-res": (partial(PaperFlow, adapts=True), recipe(1000, 5e-3)),
-    "gru-res": (partial(PaperFlow, adapts=False), recipe(1000, 5e-3)),
+    "meta-gru-res": (partial(PaperFlow, adapts=True), recipe(2000, 3e-3)),
+    "gru-res": (partial(PaperFlow, adapts=False), recipe(2000, 3e-3)),
 }
+DENSE = ("meta-gru-res", "gru-res")
 SPLITS = {"seen": (flow_data.SEEN, flow_data.SEEN_STARTS), "unseen": (flow_data.UNSEEN, flow_data.UNSEEN_STARTS)}
 
 
@@ -37,6 +49,10 @@ def flow_scores(forecasts: Tensor, truth: Tensor) -> Scores:
 @cache
 def _seen_runs(starts: Sequence[int]) -> Windows:
     return all_runs().select(flow_data.SEEN, starts).to(DEVICE)
+
+
+def _varied_runs(starts: Sequence[int]) -> Windows:
+    return VariedWindows(**vars(_seen_runs(starts)))
 
 
 def _episodes(split: str, seed: int) -> Iterator[Episode]:
@@ -54,12 +70,13 @@ class Flow(Experiment):
         "unseen runs early, when they are not. The runs are ours, so the published RMSE is on other data and in "
         "another unit: compare with repeating the last frame."
     )
-    models = (*MODELS, REPEAT)
+    models, repeated = (*MODELS, REPEAT), tuple(MODELS)
 
     def jobs(self, model: str) -> dict[str, Job]:
         if model == REPEAT:
             return {}
-        data = partial(_seen_runs, flow_data.TRAINING_STARTS), partial(_seen_runs, flow_data.VALIDATION_STARTS)
+        runs = _varied_runs if model in DENSE else _seen_runs
+        data = partial(runs, flow_data.TRAINING_STARTS), partial(_seen_runs, flow_data.VALIDATION_STARTS)
         return {model: EpisodicJob(*MODELS[model], (SUPPORTS,), BATCH, *data, flow_scores, validation_queries=1)}
 
     def score(self, model: str, load: Load, seed: int) -> Scorecard:
@@ -74,6 +91,7 @@ class Flow(Experiment):
             theirs = zip(SPLITS, published.FLOW_RMSE.get(model, (None, None)), strict=True)
             rows.append([model, *(cell(rmse[split][model], other, 4) for split, other in theirs)])
         page.tables.append(Table("RMSE", ["Model", "Seen", "Unseen"], rows, "Published, on other data, in brackets."))
+        page.tables += seed_table(results, "rmse", 4)
         for model, plain in (("meta-gru-res", "gru-res"), ("ours", "ours-global")):
             for split, errors in rmse.items():
                 if {model, plain} <= set(errors):

@@ -49,6 +49,11 @@ class FlowFrames(Frames):
         return torch.stack([up, right], dim=-3).flatten(-3)
 
 
+def starts_apart(starts: Sequence[int], taken: np.ndarray, span: int) -> np.ndarray:
+    """Those whose windows of `span` frames share none with the windows at `taken`."""
+    return np.array(starts)[(np.abs(np.subtract.outer(starts, taken)) >= span).all(1)]
+
+
 @dataclass(frozen=True)
 class Windows(Dataset):
     """A series' index is its window's start. Supports are training windows that share no frame with any query."""
@@ -56,9 +61,8 @@ class Windows(Dataset):
     query_starts: Sequence[int] = TRAINING_STARTS
 
     def split(self, rng: np.random.Generator, supports: int, queries: int) -> tuple[np.ndarray, np.ndarray]:
-        chosen, starts = rng.choice(self.query_starts, queries, replace=False), np.array(TRAINING_STARTS)
-        apart = (np.abs(starts[:, None] - chosen) >= OBSERVED + AHEAD).all(1)
-        return rng.choice(starts[apart], supports, replace=False), chosen
+        chosen = rng.choice(self.query_starts, queries, replace=False)
+        return rng.choice(starts_apart(TRAINING_STARTS, chosen, OBSERVED + AHEAD), supports, replace=False), chosen
 
     def select(self, buoyancies: Sequence[int], query_starts: Sequence[int]) -> "Windows":
         """From the set of all runs."""

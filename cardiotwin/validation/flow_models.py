@@ -8,16 +8,17 @@ from cardiotwin.meta.elbo import Gaussian, GaussianHead
 from cardiotwin.meta.series_model import KlWeights, SeriesModel
 from cardiotwin.meta.transitions import GruRes
 from cardiotwin.validation.flow_data import MODES, OBSERVED, FlowFrames
+from cardiotwin.validation.flow_variations import KEPT_MODES, large_eddies
 from cardiotwin.validation.forecaster import Forecaster, PaperModel
 from cardiotwin.validation.frames import Episode, Frames
 from cardiotwin.validation.networks import UNITS, mlp, motion
 
-LATENTS, KEPT_MODES = 64, 16
+LATENTS = 64
 TYPICAL_SPEED = 0.1  # the likelihood's scale; the first violent steps, which no window holds, set the data's unit
 
 
 def _large_eddies(series: Tensor, frames: Frames) -> Tensor:
-    return frames.spectrum.view(-1, MODES, MODES)[series, :KEPT_MODES, :KEPT_MODES].flatten(-2)
+    return large_eddies(series, frames).flatten(-2)
 
 
 class InitialFlow(nn.Module):

@@ -5,8 +5,8 @@ from statistics import fmean
 from cardiotwin.validation import contexts, published
 from cardiotwin.validation.catalogue import MIXED_MODELS
 from cardiotwin.validation.datasets import MIXED_PHYSICS
-from cardiotwin.validation.experiment import Claim, Load, Page, Results, Table, at_most, cell
-from cardiotwin.validation.images import ImageExperiment
+from cardiotwin.validation.experiment import Claim, Load, Page, Results, Table, at_most, cell, seed_table
+from cardiotwin.validation.images import PROBED, ImageExperiment
 
 FAMILIES = ("ball", "pendulum", "spring")
 MAIN = "meta-gru-res"
@@ -22,10 +22,11 @@ class MixedPhysics(ImageExperiment):
         "distance in pixels between the forecast's centroid and the truth's."
     )
     tasks, entries, support_sets = MIXED_PHYSICS, MIXED_MODELS, 60
+    repeated = PROBED
 
     def present(self, results: Results, load: Load, seed: int) -> Page:
         models = list(results["unseen"])
-        page = Page(_claims(results), _tables(results))
+        page = Page(_claims(results), [*_tables(results), *seed_table(results, "dist")])
         for family in FAMILIES:
             task = self.places("unseen", family=family)[0]
             page.pictures.append(self.strips(task, models, load, seed, f"The unseen {family}"))

@@ -29,6 +29,11 @@ GRAVITY_DIST: dict[str, Row] = {  # Tables 2 and 4: seen, unseen
     "gru-res-single": (6.86, 8.07),
     "node-single": (10.6, 11.1),
     "rgn-res-single": (10.1, 10.8),
+    "dkf-single": (8.37, 8.72),  # Table 4 has 10.7 for both
+    "vrnn-single": (45.3, 45.3),
+    "dvbf-single": (45.2, 45.3),
+    "kvae-single": (5.05, 5.17),
+    "dona-single": (13.7, 14.1),
 }
 GRAVITY_FINE_TUNED_DIST = {  # Tables 1, 2 and 4
     "gru-res": 9.35,
@@ -40,6 +45,9 @@ GRAVITY_FINE_TUNED_DIST = {  # Tables 1, 2 and 4
     "dkf": 7.51,
     "vrnn": 8.31,
     "dvbf": 45.3,
+    "dkf-single": 8.77,
+    "vrnn-single": 45.3,
+    "dvbf-single": 45.3,
 }
 MIXED_DIST: dict[str, Row] = {  # Figure 2A: ball, pendulum, spring
     "meta-gru-res": (4.39, 1.74, 0.18),

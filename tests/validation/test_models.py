@@ -1,6 +1,7 @@
 """What holds for any weights."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from cardiotwin.validation.catalogue import GRAVITY_MODELS
 from cardiotwin.validation.datasets import MIXED_PHYSICS, Dataset, film
 from cardiotwin.validation.episodic import forecast
 from cardiotwin.validation.flow_data import MODES, FlowFrames, Windows
+from cardiotwin.validation.flow_variations import VariedWindows, large_eddies
 from cardiotwin.validation.forecaster import cross_entropy, sample_frames
 from cardiotwin.validation.frames import Episode
 from cardiotwin.validation.odes import SYSTEMS
@@ -109,6 +111,21 @@ def test_a_flow_support_shares_no_frame_with_a_query(seed, starts):
     episode = windows.episode(np.random.default_rng(seed), 5, 3)
     assert not torch.isin(episode.queries, episode.supports).any()
     assert episode.supports.max() < 400  # the seen runs' test frames are never supports
+
+
+@given(st.integers(0, 10_000))
+def test_varied_flow_windows_keep_one_pace_per_run_and_stay_apart_and_within_the_training_frames(seed):
+    clock = torch.ones(500, 16, 16)
+    clock[:, 1] = torch.arange(500.0)[:, None]  # the first row of modes shows the factor, the second the time
+    frames = SimpleNamespace(spectrum=clock.flatten(1), modes=16)
+    windows = VariedWindows(frames, torch.arange(25, 500).unfold(0, 25, 1)[:, None], None)
+    episode = windows.episode(np.random.default_rng(seed), 5, 3)
+    eddies = large_eddies(torch.cat([episode.supports, episode.queries])[:, 0], episode.frames)
+    times = eddies[..., 1, 0] / eddies[..., 0, 0]
+    pace = times.diff().mean()
+    assert 0.7 < pace < 1.42 and times.max() <= 398
+    assert_close(times.diff(), pace.expand(8, 24), atol=1e-3, rtol=0)
+    assert (times[:5, None, :, None] - times[5:, None]).abs().min() >= 1
 
 
 def test_frames_are_sampled_by_their_weight_in_the_loss():

@@ -71,7 +71,7 @@ def run_case(case: Case, name: str, size: int, options: Options) -> Outcome:
         for beat, query in zip(beats, case.queries, strict=True)
     ]
     movies = [_movie_scores(forecaster, *beat) for beat in zip(case.queries, case.waveforms, shifts_ms, strict=False)]
-    mse, spatial_cc, temporal_cc = np.mean(movies or [[np.nan] * 3], axis=0).tolist()
+    mse, spatial_cc, temporal_cc = np.mean(movies or [(np.nan, np.nan, np.nan)], axis=0).tolist()
     found = forecaster.probe(case.scar_points_mm).scar_probability > 0.5
     scores = Scores(
         lat_mae_ms=float(np.mean([beat.errors_ms.mean() for beat in beats])),

@@ -79,14 +79,14 @@ class PaperTask:
         for index, path in enumerate(self.validation[:20]):
             levels, supports, _, first_frames, truth = self._episode(np.random.default_rng(index), path, True)
             context = model.context(supports, levels)
-            forecast = model.forecast(first_frames, context and context.mean, FRAMES, levels)
+            forecast = model.forecast(first_frames, context.mean if context else None, FRAMES, levels)
             errors.append((forecast.movedim(0, -1) - truth).square().mean())
         return {"mse": float(np.mean(errors))}
 
     def _episode(self, rng: np.random.Generator, path: Path, conditioned: bool) -> Episode:
         patient, levels, nearest = _prepared(path)
         protocol = DENSE if self.published else random_protocol(rng, np.isfinite(patient.duration_ms).any())
-        count = min(protocol.beats, rng.integers(1, MAX_SUPPORTS + 1) if self.published else MAX_SUPPORTS)
+        count = min(protocol.beats, int(rng.integers(1, MAX_SUPPORTS + 1)) if self.published else MAX_SUPPORTS)
         supports, queries = split_series(rng, len(patient.lat_ms), count, QUERIES)
         stretch = log_uniform(rng, 0.35, 1.3) if not self.published and rng.random() < 0.25 else 1.0
         beats = np.concatenate([supports, queries])

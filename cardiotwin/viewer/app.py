@@ -8,7 +8,6 @@ import streamlit as st
 from cardiotwin.viewer import widgets
 from cardiotwin.viewer.case import Case, current_case, replace_case
 from cardiotwin.viewer.controls import ONE_OF, kept
-from cardiotwin.viewer.opening import open_folder
 from cardiotwin.viewer.screens import (
     export,
     held_out,
@@ -48,16 +47,16 @@ SCREENS: dict[str, dict[str, Callable[[Case], None]]] = {
 }
 
 
-def show_app(first_folder: Path | None) -> None:
+def show_app(open_first: Callable[[], Case] | None) -> None:
     st.set_page_config("cardiotwin", ICON, "wide")
     st.html(STATIC / "viewer.css")
     header = st.container(horizontal=True, wrap=False, vertical_alignment="center", key="header")
     with widgets.plain_errors():
         if "case" not in st.session_state:
             replace_case(None)
-            if first_folder:
+            if open_first:
                 with st.spinner("Opening"):
-                    replace_case(open_folder(first_folder))
+                    replace_case(open_first())
     case = current_case()
     with header:
         widgets.html("<h1 class='brand'>cardio<b>twin</b></h1>")

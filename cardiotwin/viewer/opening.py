@@ -1,7 +1,7 @@
 """From the example, a folder or uploaded files to a case."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -46,6 +46,12 @@ def open_folder(folder: Path, name: str | None = None) -> Case:
     case = Case(name, twin.mesh, twin.heart, twin.recordings, twin.summary.notes)
     case.adopt(twin)
     return case
+
+
+def opener(folder: Path) -> Callable[[], Case]:
+    """Gives each tab a case of its own. The first is opened at once, so that a bad folder is refused at the start."""
+    ready, folder = [open_folder(folder)], folder.resolve()
+    return lambda: ready.pop() if ready else open_folder(folder)
 
 
 def open_uploads(uploads: Sequence[Upload], settings: Mapping[str, str], pacing: Mapping[str, list[object]]) -> Case:

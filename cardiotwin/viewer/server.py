@@ -55,6 +55,7 @@ SETTINGS = EARLY_SETTINGS | {
 def prepare(folder: Path | None = None, url_to_open: str | None = None) -> dict[str, Any]:
     """Applies the settings and gives the arguments of `st.App`. Each tab starts with the twin or patient `folder`."""
     from cardiotwin.viewer.app import show_app  # loads torch, which a refused port need not wait for
+    from cardiotwin.viewer.opening import opener
 
     _apply(SETTINGS)
 
@@ -66,7 +67,7 @@ def prepare(folder: Path | None = None, url_to_open: str | None = None) -> dict[
         scratch.remove_all()
 
     return {
-        "script_path": partial(show_app, folder),
+        "script_path": partial(show_app, folder and opener(folder)),
         "routes": [Mount("/viewer", StaticFiles(directory=Path(__file__).with_name("static")))],
         "middleware": [Middleware(LoopbackGuard)],
         "lifespan": lifespan,
@@ -76,13 +77,9 @@ def prepare(folder: Path | None = None, url_to_open: str | None = None) -> dict[
 def serve(folder: Path | None, port: int | None, open_browser: bool) -> None:
     """Runs until interrupted."""
     port = _free_port(port)
-    if folder:
-        from cardiotwin.viewer.opening import open_folder
-
-        open_folder(folder)  # a bad folder is refused here, and a good one has compiled the kernels for its first tab
     url = f"http://{ADDRESS}:{port}"
     has_screen = sys.platform != "linux" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
-    app = st.App(**prepare(folder and folder.resolve(), url if open_browser and has_screen else None))
+    app = st.App(**prepare(folder, url if open_browser and has_screen else None))
     print(f"The viewer is at {url}. Press Ctrl+C to stop it.", flush=True)
     settings = SETTINGS | {"server.port": port, "logger.hideWelcomeMessage": True, "logger.level": "warning"}
     _apply(settings)  # or `run` would take the port for a change that needs a restart

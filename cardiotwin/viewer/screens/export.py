@@ -1,8 +1,8 @@
 """Take the report, the maps, the forecast and the twin away."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import streamlit as st
@@ -91,4 +91,7 @@ def _twin(twin: Twin, path: Path) -> None:
 
 
 def _pack(folder: Path) -> None:
-    shutil.make_archive(str(folder), "zip", folder.parent, folder.name)
+    """The default level takes several times as long, for a file hardly smaller."""
+    with ZipFile(folder.with_suffix(".zip"), "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        for path in sorted(folder.iterdir()):
+            archive.write(path, path.relative_to(folder.parent))

@@ -1,20 +1,15 @@
-"""Times a twin through the Python API and the command line, on one heart at several mesh sizes, beside the solver."""
+"""Times a twin's fit and forecasts in a running process, beside the solver."""
 
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyvista as pv
 
 import cardiotwin
 from cardiotwin.anatomy import build_heart
 from cardiotwin.anatomy.heart import fibres_at
-from cardiotwin.files import write_patient
 from cardiotwin.methods.registry import Options, prepare_method
 from pde_sim import Solver, Stimulus, Tissue
 
@@ -50,24 +45,6 @@ def main() -> None:
         "solver: potential movie": partial(solver.run, beat),
     }.items():
         print(f"  {name:34}{1000 * median_seconds(work, 15):7.1f} ms", flush=True)
-
-    surface = pv.PolyData.from_regular_faces(patient.mesh.points_mm, patient.mesh.triangles)
-    run = partial(subprocess.run, check=True, capture_output=True)
-    imports = median_seconds(partial(run, [sys.executable, "-c", "import torch_geometric, pyvista"]), 3)
-    print(f"Command line; importing torch_geometric and pyvista alone takes {imports:.1f} s")
-    for sized in (surface.decimate(0.88), surface, surface.subdivide_adaptive(max_edge_len=1.0)):
-        with tempfile.TemporaryDirectory() as folder:
-            write_patient(
-                Path(folder, "p"), cardiotwin.Mesh.from_arrays(sized.points, sized.regular_faces), patient.recordings
-            )
-            seconds = [
-                median_seconds(partial(run, [Path(sys.executable).with_name("cardiotwin"), *command], cwd=folder), 2)
-                for command in (
-                    ["personalize", "--patient", "p", "--out", "twin"],
-                    ["forecast", "twin", "--sites", EXAMPLE / "sites.csv", "--out", "beats.npz", "--lat-only"],
-                )
-            ]
-        print(f"  {sized.n_points:7} nodes: personalize {seconds[0]:.1f} s, forecast {seconds[1]:.1f} s", flush=True)
 
 
 if __name__ == "__main__":

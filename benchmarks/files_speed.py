@@ -15,8 +15,8 @@ import pyvista as pv
 
 from cardiotwin.files import Mesh, read_mesh, read_patient, write_beats, write_mesh
 from cardiotwin.files.formats import opencarp
-from cardiotwin.files.measurements import Context
-from cardiotwin.files.recording_formats import read_measurements
+from cardiotwin.files.recordings.measurements import Context
+from cardiotwin.files.recordings.recording_formats import read_measurements
 
 POINTS, FRAMES = 50_000, 100
 

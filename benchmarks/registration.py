@@ -20,7 +20,7 @@ from cardiotwin.cohort.fields import smooth_field
 from cardiotwin.cohort.shapes import random_shape
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, Patient, Recording
-from cardiotwin.files.frames import Declaration, Frame, spread_over
+from cardiotwin.files.patients.frames import Declaration, Frame, spread_over
 from cardiotwin.preparation import heart_of, placed
 from cardiotwin.registration.rigid import moved, poses_taking
 

@@ -8,7 +8,7 @@ import numpy as np
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, atomic_folder, check_output_folder
 from cardiotwin.files.formats.opencarp import write_mesh, write_values
-from cardiotwin.files.table import write_table
+from cardiotwin.files.tables.writer import write_table
 from cardiotwin.simulation import tissue_of
 from cardiotwin.simulation.twin import volume_of
 from cardiotwin.twin.twin import Twin

@@ -6,9 +6,9 @@ from cardiotwin.anatomy import Heart
 from cardiotwin.anatomy.description import describe, doubts
 from cardiotwin.files import MM_PER_UNIT, Mesh, Patient, Recording
 from cardiotwin.files.guard import listing
-from cardiotwin.files.imaging import likely_scar_arrays
+from cardiotwin.files.meshes.imaging import likely_scar_arrays
 from cardiotwin.files.placement import Vicinity
-from cardiotwin.files.recording import PACED, REENTRANT
+from cardiotwin.files.recordings.recording import PACED, REENTRANT
 from cardiotwin.preparation import placed
 
 _MEASURED_POINTS = 5000  # of a denser recording, an even sample gives the distances

@@ -5,7 +5,7 @@ from cardiotwin.anatomy.cavities import MOST_IN_VENTRICLES, count_cavities
 from cardiotwin.anatomy.wall import is_open_like_a_sock
 from cardiotwin.errors import InputError
 from cardiotwin.files import Patient
-from cardiotwin.files.annotations import anatomical_fibres, node_labels
+from cardiotwin.files.meshes.annotations import anatomical_fibres, node_labels
 from cardiotwin.registration import register_maps
 
 

@@ -16,7 +16,7 @@ from cardiotwin.anatomy.wall import build_wall
 from cardiotwin.cohort.shapes import random_shape
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, Patient, read_mesh
-from cardiotwin.files.annotations import fibre_notes, label_meant_by
+from cardiotwin.files.meshes.annotations import fibre_notes, label_meant_by
 from cardiotwin.preparation import heart_of
 
 INNER, OUTER = np.array([24, 26, 55]), np.array([34, 36, 65])

@@ -78,7 +78,7 @@ def run(options: Namespace) -> None:
         twin = load_twin(options.twin)
         mesh, volume = twin.mesh, volume_of(twin)
     else:
-        from cardiotwin.files.mesh_formats import mesh_files
+        from cardiotwin.files.meshes.mesh_formats import mesh_files
 
         check_beats_path(options.out, inputs=[options.mesh])
         mesh = volume = read_mesh(options.mesh, options.unit, options.regions)

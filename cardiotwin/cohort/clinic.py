@@ -19,7 +19,7 @@ from cardiotwin.cohort.patient import (
 from cardiotwin.cohort.recordings import SURFACES
 from cardiotwin.errors import InputError
 from cardiotwin.files import Recording
-from cardiotwin.files.recording import INTRINSIC, PACED
+from cardiotwin.files.recordings.recording import INTRINSIC, PACED
 from pde_sim import Solver, Stimulus
 
 NOISE_MS = 2.0

@@ -12,7 +12,7 @@ from cardiotwin.cohort.patient import FRAME_MS, VirtualPatient
 from cardiotwin.cohort.recordings import Protocol, record
 from cardiotwin.errors import InputError
 from cardiotwin.files import Patient, Recording, read_patient, read_sites
-from cardiotwin.files.recording import PACED
+from cardiotwin.files.recordings.recording import PACED
 from cardiotwin.methods.background import Background
 from cardiotwin.methods.held_out import site_groups
 from cardiotwin.methods.line import scar_tags

@@ -12,7 +12,7 @@ from cardiotwin.comparison.figures import MAP_COLOURS, error_plots, example_maps
 from cardiotwin.comparison.runner import Results
 from cardiotwin.comparison.statistics import Estimate, by_patient, difference
 from cardiotwin.files import atomic_file, check_output_folder
-from cardiotwin.files.table import write_table
+from cardiotwin.files.tables.writer import write_table
 
 MARKER, FITS, TABLE, REPORT = ".cardiotwin-comparison", "fits", "scores.csv", "report.html"
 COLUMNS = {  # heading and format

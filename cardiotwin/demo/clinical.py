@@ -19,7 +19,7 @@ from cardiotwin.cohort.patient import (
 )
 from cardiotwin.demo.example import MARKER, SEED, mesh_of
 from cardiotwin.files import Patient, Recording, atomic_folder, check_output_folder, write_patient
-from cardiotwin.files.table import write_table
+from cardiotwin.files.tables.writer import write_table
 
 CLINIC_SEED = (SEED, 5)  # an adult's two ventricles, with an inferior infarct
 # Two sites along each of the anterior, lateral, posterolateral and middle cardiac veins, with their AHA segments.

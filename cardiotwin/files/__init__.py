@@ -2,13 +2,13 @@
 
 from cardiotwin.files.atomic import atomic_file, atomic_folder, check_output_folder
 from cardiotwin.files.beats import BeatWriter, check_beats_path, write_beats
-from cardiotwin.files.mesh import Mesh
-from cardiotwin.files.mesh_reader import read_mesh
-from cardiotwin.files.patient import Patient, lay_out_patient, read_patient, write_patient
-from cardiotwin.files.recording import Recording
+from cardiotwin.files.meshes.mesh import Mesh
+from cardiotwin.files.meshes.reader import read_mesh
+from cardiotwin.files.meshes.vtu import write_mesh
+from cardiotwin.files.patients.patient import Patient, lay_out_patient, read_patient, write_patient
+from cardiotwin.files.recordings.recording import Recording
 from cardiotwin.files.sites import Sites, read_sites, write_sites
 from cardiotwin.files.units import MM_PER_UNIT
-from cardiotwin.files.vtu import write_mesh
 
 __all__ = [
     "MM_PER_UNIT",

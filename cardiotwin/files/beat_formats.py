@@ -13,7 +13,7 @@ from cardiotwin.files.atomic import atomic_file, atomic_files, link_or_copy
 from cardiotwin.files.beats import BeatWriter, heavy_data_path
 from cardiotwin.files.folders import folded
 from cardiotwin.files.guard import head
-from cardiotwin.files.vtu import printable, write_mesh
+from cardiotwin.files.meshes.vtu import printable, write_mesh
 
 
 def _distinct(labels: Sequence[str]) -> Sequence[str]:

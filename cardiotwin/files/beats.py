@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from cardiotwin.errors import InputError
 from cardiotwin.files.atomic import check_output_file, scratch_folder
-from cardiotwin.files.mesh import Mesh
-from cardiotwin.files.vtu import per_node
+from cardiotwin.files.meshes.mesh import Mesh
+from cardiotwin.files.meshes.vtu import per_node
 
 SUFFIXES = (".npz", ".vtu", ".xdmf", ".igb")
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cardiotwin.errors import InputError
-from cardiotwin.files.mesh import Mesh
-from cardiotwin.files.table import Table
+from cardiotwin.files.meshes.mesh import Mesh
+from cardiotwin.files.tables.table import Table
 from cardiotwin.files.units import size_of
 
 # Shares of the heart's size. A surface has a wall behind it, whose points may be half a thick wall away or more.

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cardiotwin.errors import InputError
-from cardiotwin.files.mesh import Mesh
+from cardiotwin.files.meshes.mesh import Mesh
 from cardiotwin.files.placement import Vicinity, table_places
-from cardiotwin.files.table import read_table, write_table
+from cardiotwin.files.tables.reader import read_table
+from cardiotwin.files.tables.writer import write_table
 
 MAX_DELAY_MS = 1000.0
 

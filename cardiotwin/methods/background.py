@@ -7,8 +7,8 @@ import numpy as np
 
 from cardiotwin.anatomy import Heart
 from cardiotwin.files import Patient, Recording
-from cardiotwin.files.patient import VOLTAGE_THRESHOLDS_MV
-from cardiotwin.files.recording import PACED, REENTRANT
+from cardiotwin.files.patients.patient import VOLTAGE_THRESHOLDS_MV
+from cardiotwin.files.recordings.recording import PACED, REENTRANT
 from cardiotwin.network.clues import SUSPICION_RANGE, Clue, Clues, voltage_suspicion
 
 MOST_POINTS = 3000  # of either kind; more say nothing new at the graph's resolution

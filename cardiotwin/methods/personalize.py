@@ -13,7 +13,7 @@ from cardiotwin.anatomy import Heart
 from cardiotwin.anatomy.description import describe, doubts
 from cardiotwin.errors import InputError
 from cardiotwin.files import Patient, Recording, read_patient
-from cardiotwin.files.recording import PACED, REENTRANT
+from cardiotwin.files.recordings.recording import PACED, REENTRANT
 from cardiotwin.methods.background import Background
 from cardiotwin.methods.held_out import expected_evaluations, interval_widening, mean_error_ms, site_groups
 from cardiotwin.methods.registry import EVALUATIONS, Options, prepare_method

@@ -16,7 +16,7 @@ from cardiotwin.anatomy import Heart
 from cardiotwin.anatomy.graph import spread_evenly
 from cardiotwin.errors import InputError
 from cardiotwin.files import Recording
-from cardiotwin.files.recording import INTRINSIC, PACED
+from cardiotwin.files.recordings.recording import INTRINSIC, PACED
 from cardiotwin.methods.background import Background
 from cardiotwin.methods.onsets import FEW, MANY, Thoroughness, find_onsets
 from cardiotwin.methods.registry import Method, Options, prepare_method

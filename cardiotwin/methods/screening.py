@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Recording
-from cardiotwin.files.recording import INTRINSIC, REENTRANT, RHYTHMS
+from cardiotwin.files.recordings.recording import INTRINSIC, REENTRANT, RHYTHMS
 from cardiotwin.methods.held_out import check, hold_out, site_groups
 from cardiotwin.methods.registry import Method
 from cardiotwin.twin.study import HeldOut

@@ -16,7 +16,7 @@ from cardiotwin.anatomy.wall import Wall
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh
 from cardiotwin.files.placement import FRAME_REMEDY, Vicinity
-from cardiotwin.files.table import write_table
+from cardiotwin.files.tables.writer import write_table
 from cardiotwin.twin.probe import Probe
 from cardiotwin.twin.twin import Twin
 

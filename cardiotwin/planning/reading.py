@@ -8,11 +8,11 @@ import numpy as np
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, read_sites
-from cardiotwin.files.pacing import Pacing
+from cardiotwin.files.patients.pacing import Pacing
 from cardiotwin.files.placement import Vicinity
-from cardiotwin.files.recording_formats import READERS, kind_of
-from cardiotwin.files.recording_reader import read_recording
-from cardiotwin.files.table import read_table
+from cardiotwin.files.recordings.reader import read_recording
+from cardiotwin.files.recordings.recording_formats import READERS, kind_of
+from cardiotwin.files.tables.reader import read_table
 from cardiotwin.planning.places import checked_points
 from cardiotwin.twin.twin import Twin
 

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from cardiotwin.errors import InputError
-from cardiotwin.files.frames import Frame
+from cardiotwin.files.patients.frames import Frame
 from cardiotwin.registration.rigid import Anchors, Cloud, matching_pose, moved, poses_taking
 
 STARTS = 400  # rotations; nearly any other is within 30 degrees of one

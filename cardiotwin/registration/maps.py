@@ -7,10 +7,10 @@ import numpy as np
 from cardiotwin.anatomy import Heart
 from cardiotwin.errors import InputError
 from cardiotwin.files import Patient, Recording
-from cardiotwin.files.frames import ALIGN_REMEDY, Declaration, Frame
 from cardiotwin.files.guard import listing
+from cardiotwin.files.patients.frames import ALIGN_REMEDY, Declaration, Frame
 from cardiotwin.files.placement import MAX_FAR_SHARE, Vicinity
-from cardiotwin.files.recording import PACED, REENTRANT
+from cardiotwin.files.recordings.recording import PACED, REENTRANT
 from cardiotwin.registration.alignment import Alignment, align
 from cardiotwin.registration.rigid import Cloud, moved
 from cardiotwin.registration.surfaces import Surfaces

@@ -12,7 +12,7 @@ from cardiotwin.anatomy.coordinates import unit
 from cardiotwin.anatomy.grid import Grid
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh
-from cardiotwin.files.frames import spread_over
+from cardiotwin.files.patients.frames import spread_over
 
 SAMPLES = 24_000  # about 1.5 mm apart on an adult human heart
 LEFT, RIGHT, EPICARDIUM, RIM = range(4)

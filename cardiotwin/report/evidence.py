@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from cardiotwin.files import Recording
-from cardiotwin.files.recording import PACED
+from cardiotwin.files.recordings.recording import PACED
 from cardiotwin.planning.measures import TAIL_SHARE
 from cardiotwin.report import measured
 from cardiotwin.report.deceleration import BANDS, crowding

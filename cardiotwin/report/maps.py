@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from cardiotwin.anatomy.segments import segments_at
 from cardiotwin.files import Mesh, Recording, Sites
-from cardiotwin.files.recording import PACED, REENTRANT
+from cardiotwin.files.recordings.recording import PACED, REENTRANT
 from cardiotwin.planning.measures import TOTAL, Measures
 from cardiotwin.planning.places import is_living, muscle_points_mm
 from cardiotwin.planning.ranking import MUSCLE_POINTS

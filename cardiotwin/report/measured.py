@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cardiotwin.files import Mesh, Recording
-from cardiotwin.files.recording import INTRINSIC, OPTIONAL_COLUMNS, PACED, REENTRANT
+from cardiotwin.files.recordings.recording import INTRINSIC, OPTIONAL_COLUMNS, PACED, REENTRANT
 from cardiotwin.report import spreading
 from cardiotwin.report.maps import Map
 from cardiotwin.report.panels import DISC, MISSING, UNEXCITABLE, Dots, Panel, Pin

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import BeatWriter, Mesh, Sites, write_beats
-from cardiotwin.files.cells import first_copies, used_nodes
+from cardiotwin.files.meshes.cells import first_copies, used_nodes
 from cardiotwin.simulation.protocol import Protocol
 from pde_sim import Solution, Solver, Stimulus, Tissue, refinements_needed
 from pde_sim.lanes import WIDTH

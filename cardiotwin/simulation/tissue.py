@@ -6,7 +6,7 @@ import numpy as np
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh
-from cardiotwin.files.annotations import fibre_array
+from cardiotwin.files.meshes.annotations import fibre_array
 from pde_sim import Tissue, duration_scale_for
 from pde_sim.cell import DURATIONS_MS
 

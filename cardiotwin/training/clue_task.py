@@ -13,7 +13,7 @@ from cardiotwin.cohort.fields import log_uniform
 from cardiotwin.cohort.patient import INTERIOR, VirtualPatient
 from cardiotwin.cohort.recordings import STANDARD_PROTOCOLS, Protocol, random_protocol
 from cardiotwin.cohort.store import Cohort, load_patient
-from cardiotwin.files.patient import VOLTAGE_THRESHOLDS_MV
+from cardiotwin.files.patients.patient import VOLTAGE_THRESHOLDS_MV
 from cardiotwin.network.clues import Clue, ClueEncoder, Clues, voltage_suspicion
 from cardiotwin.network.model import MetaModel
 from cardiotwin.network.weights import load_model

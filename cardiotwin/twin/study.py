@@ -6,7 +6,7 @@ import numpy as np
 
 from cardiotwin.anatomy.coordinates import Coordinates
 from cardiotwin.files import Recording
-from cardiotwin.files.patient import VOLTAGE_THRESHOLDS_MV
+from cardiotwin.files.patients.patient import VOLTAGE_THRESHOLDS_MV
 
 
 @dataclass(frozen=True)

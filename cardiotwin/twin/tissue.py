@@ -9,8 +9,8 @@ from cardiotwin.anatomy.coordinates import Coordinates
 from cardiotwin.anatomy.heart import fibres_at, fibres_near
 from cardiotwin.anatomy.wall import Wall
 from cardiotwin.files import Mesh, Recording
-from cardiotwin.files.annotations import anatomical_fibres
-from cardiotwin.files.recording import REENTRANT
+from cardiotwin.files.meshes.annotations import anatomical_fibres
+from cardiotwin.files.recordings.recording import REENTRANT
 from cardiotwin.twin.forecasters import Forecaster
 from cardiotwin.twin.twin import on_all_nodes
 from pde_sim.cell import DURATIONS_MS

@@ -13,7 +13,7 @@ from cardiotwin.anatomy import Heart
 from cardiotwin.anatomy.graph import build_graph
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, Recording, Sites, write_beats
-from cardiotwin.files.recording import INTRINSIC
+from cardiotwin.files.recordings.recording import INTRINSIC
 from cardiotwin.files.sites import MAX_DELAY_MS
 from cardiotwin.twin.beat import Beat, pace
 from cardiotwin.twin.forecasters import ClockForecaster, Forecaster

@@ -10,8 +10,8 @@ import streamlit as st
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import MM_PER_UNIT
-from cardiotwin.files.recording import INTRINSIC, PACED, REENTRANT
-from cardiotwin.files.settings import SURFACES
+from cardiotwin.files.patients.settings import SURFACES
+from cardiotwin.files.recordings.recording import INTRINSIC, PACED, REENTRANT
 from cardiotwin.planning.reading import parse_site
 from cardiotwin.viewer import widgets
 

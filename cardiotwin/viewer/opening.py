@@ -11,7 +11,7 @@ from cardiotwin.demo.example import example_patient
 from cardiotwin.errors import InputError
 from cardiotwin.files import Patient, lay_out_patient, read_patient
 from cardiotwin.files.folders import find_entry
-from cardiotwin.files.table import write_table
+from cardiotwin.files.tables.writer import write_table
 from cardiotwin.inspection import inspect_patient
 from cardiotwin.preparation import heart_of, placed
 from cardiotwin.storage import FORECASTER, SUMMARY, load_twin

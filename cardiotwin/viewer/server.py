@@ -67,7 +67,7 @@ def prepare(folder: Path | None = None, url_to_open: str | None = None) -> dict[
         scratch.remove_all()
 
     return {
-        "script_path": partial(show_app, folder and opener(folder)),
+        "script_path": partial(show_app, opener(folder) if folder else None),
         "routes": [Mount("/viewer", StaticFiles(directory=Path(__file__).with_name("static")))],
         "middleware": [Middleware(LoopbackGuard)],
         "lifespan": lifespan,

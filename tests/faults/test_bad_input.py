@@ -98,7 +98,9 @@ CAPPED = """
 import resource, sys
 from pathlib import Path
 import h5py, openpyxl, scipy.io, scipy.spatial
-from cardiotwin.files import mesh_formats, read_patient, recording_reader
+from cardiotwin.files.meshes import mesh_formats
+from cardiotwin.files import read_patient
+from cardiotwin.files.recordings import reader as recording_reader
 from cardiotwin.errors import InputError
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 500_000_000,) * 2)

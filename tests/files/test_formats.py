@@ -23,9 +23,9 @@ from cardiotwin.files import (
     write_beats,
     write_mesh,
 )
-from cardiotwin.files.annotations import node_labels
-from cardiotwin.files.cells import signed_measures
 from cardiotwin.files.formats import opencarp
+from cardiotwin.files.meshes.annotations import node_labels
+from cardiotwin.files.meshes.cells import signed_measures
 
 
 def only_beat(folder):

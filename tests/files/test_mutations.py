@@ -10,10 +10,10 @@ import pytest
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, read_mesh
-from cardiotwin.files.pacing import Pacing, read_pacing
+from cardiotwin.files.patients.pacing import Pacing, read_pacing
+from cardiotwin.files.patients.settings import read_settings
 from cardiotwin.files.placement import Vicinity
-from cardiotwin.files.recording_reader import read_recording
-from cardiotwin.files.settings import read_settings
+from cardiotwin.files.recordings.reader import read_recording
 
 WORDS = [
     b"",

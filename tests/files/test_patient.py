@@ -11,7 +11,7 @@ from scipy.io import loadmat, savemat
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Recording, read_patient, write_patient
-from cardiotwin.files.waveforms import reduce_waveforms
+from cardiotwin.files.recordings.waveforms import reduce_waveforms
 
 APEX = "recordings/apex.csv"
 

@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, Patient, read_mesh, read_patient, read_sites
-from cardiotwin.files.focus import estimate_site
-from cardiotwin.files.mesh_formats import read_raw_mesh
+from cardiotwin.files.meshes.mesh_formats import read_raw_mesh
+from cardiotwin.files.recordings.focus import estimate_site
 from cardiotwin.preparation import heart_of
 
 SOCK = "utah-sock/epigeom490corrected.mat"

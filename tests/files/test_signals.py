@@ -9,8 +9,8 @@ from scipy.io import savemat
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import read_patient
-from cardiotwin.files.electrograms import activation_ms, recovery_ms
-from cardiotwin.files.focus import estimate_site
+from cardiotwin.files.recordings.electrograms import activation_ms, recovery_ms
+from cardiotwin.files.recordings.focus import estimate_site
 
 UNMARKED = (np.nan, np.nan)
 

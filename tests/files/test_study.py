@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cardiotwin.errors import InputError
 from cardiotwin.files import Sites, lay_out_patient, read_patient, read_sites, write_patient, write_sites
-from cardiotwin.files.table import write_table
+from cardiotwin.files.tables.writer import write_table
 
 
 def read_with(folder, pacing, **choice):

@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 from cardiotwin.cohort.shapes import random_shape
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, Patient, Recording, lay_out_patient, read_patient, write_patient
-from cardiotwin.files.frames import Declaration, Frame, spread_over
-from cardiotwin.files.table import write_table
+from cardiotwin.files.patients.frames import Declaration, Frame, spread_over
+from cardiotwin.files.tables.writer import write_table
 from cardiotwin.preparation import heart_of, placed
 from cardiotwin.registration.rigid import moved, poses_taking
 

@@ -11,10 +11,10 @@ from cardiotwin.errors import InputError
 from cardiotwin.files.folders import folded, visible_entries
 from cardiotwin.files.formats.grids import RawMesh, simplex_grid
 from cardiotwin.files.guard import MAX_CELLS, MAX_NODES, MAX_TABLE_BYTES, check_file, check_limit, head, parsing
-from cardiotwin.files.measurements import Context, Measurements
-from cardiotwin.files.mesh import check_geometry
-from cardiotwin.files.point_arrays import from_point_arrays, own_points
-from cardiotwin.files.table import MISSING_CODE
+from cardiotwin.files.meshes.mesh import check_geometry
+from cardiotwin.files.recordings.measurements import Context, Measurements
+from cardiotwin.files.recordings.point_arrays import from_point_arrays, own_points
+from cardiotwin.files.tables.table import MISSING_CODE
 
 POINT_LIST = "_car.txt"
 _POINT_FILE = re.compile(r"(.*)_p(\d+)_point_export\.xml")

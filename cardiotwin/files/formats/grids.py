@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyvista as pv
 
-from cardiotwin.files.mesh import check_geometry
+from cardiotwin.files.meshes.mesh import check_geometry
 
 _CELL_TYPES = {3: pv.CellType.TRIANGLE, 4: pv.CellType.TETRA, 10: pv.CellType.QUADRATIC_TETRA}
 _TET_EDGES = [[0, 1], [1, 2], [0, 2], [0, 3], [1, 3], [2, 3]]  # in the order of VTK's mid-edge nodes

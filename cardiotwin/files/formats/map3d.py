@@ -11,10 +11,10 @@ from cardiotwin.files.folders import beside
 from cardiotwin.files.formats.grids import RawMesh, as_rows, simplex_grid
 from cardiotwin.files.formats.matlab import Struct, field_of, having
 from cardiotwin.files.guard import listing, parsing, read_text
-from cardiotwin.files.measurements import Context, Measurements
-from cardiotwin.files.mesh import Mesh
-from cardiotwin.files.point_arrays import Movie, from_point_arrays
-from cardiotwin.files.table import MISSING_CODE
+from cardiotwin.files.meshes.mesh import Mesh
+from cardiotwin.files.recordings.measurements import Context, Measurements
+from cardiotwin.files.recordings.point_arrays import Movie, from_point_arrays
+from cardiotwin.files.tables.table import MISSING_CODE
 
 NODE_FIELDS = ("pts", "node")
 _SIGNAL_FIELDS = ("potvals", "data", "field", "scalarfield")

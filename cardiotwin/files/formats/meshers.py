@@ -6,8 +6,6 @@ from pathlib import Path
 import numpy as np
 import pyvista as pv
 
-from cardiotwin.files.annotations import label_meant_by
-from cardiotwin.files.cells import used_nodes
 from cardiotwin.files.folders import beside
 from cardiotwin.files.formats.grids import RawMesh, simplex_grid
 from cardiotwin.files.guard import (
@@ -20,6 +18,8 @@ from cardiotwin.files.guard import (
     parsing,
     read_text,
 )
+from cardiotwin.files.meshes.annotations import label_meant_by
+from cardiotwin.files.meshes.cells import used_nodes
 
 
 def read_tetgen(path: Path) -> RawMesh:

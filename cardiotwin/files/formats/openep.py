@@ -8,9 +8,9 @@ import numpy as np
 from cardiotwin.errors import InputError
 from cardiotwin.files.formats.grids import RawMesh, as_rows, simplex_grid
 from cardiotwin.files.formats.matlab import Struct, field_of
-from cardiotwin.files.measurements import Context, Measurements
-from cardiotwin.files.point_arrays import from_point_arrays, own_points
-from cardiotwin.files.table import MISSING_CODE
+from cardiotwin.files.recordings.measurements import Context, Measurements
+from cardiotwin.files.recordings.point_arrays import from_point_arrays, own_points
+from cardiotwin.files.tables.table import MISSING_CODE
 
 _VERTEX_FIELDS = ("surface.trirep.x", "surface.trirep.points")
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from cardiotwin.errors import InputError
 from cardiotwin.files.guard import MAX_FILE_BYTES, check_limit, listing, parsing
-from cardiotwin.files.measurements import Context, Measurements
 from cardiotwin.files.placement import table_places
-from cardiotwin.files.point_arrays import Movie, from_point_arrays
-from cardiotwin.files.table import read_table
-from cardiotwin.files.vocabulary import STATUSES, meanings
-from cardiotwin.files.waveforms import rests_like_a_cell
+from cardiotwin.files.recordings.measurements import Context, Measurements
+from cardiotwin.files.recordings.point_arrays import Movie, from_point_arrays
+from cardiotwin.files.recordings.waveforms import rests_like_a_cell
+from cardiotwin.files.tables.reader import read_table
+from cardiotwin.files.tables.vocabulary import STATUSES, meanings
 
 _SIGNAL_KEYS = ("potential_mv", "electrogram_mv")
 

@@ -13,8 +13,8 @@ from cardiotwin.errors import InputError
 from cardiotwin.files.formats import vtk_child
 from cardiotwin.files.formats.grids import RawMesh, numeric_arrays
 from cardiotwin.files.guard import MAX_CELLS, MAX_NODES, check_limit, head
-from cardiotwin.files.measurements import Context, Measurements
-from cardiotwin.files.point_arrays import from_point_arrays, named_arrays, own_points
+from cardiotwin.files.recordings.measurements import Context, Measurements
+from cardiotwin.files.recordings.point_arrays import from_point_arrays, named_arrays, own_points
 
 _PLY_BYTES = {
     **dict.fromkeys(("short", "ushort", "int16", "uint16"), 2),

@@ -15,8 +15,8 @@ from cardiotwin.errors import InputError
 from cardiotwin.files.formats.grids import RawMesh
 from cardiotwin.files.formats.vtk import read_in_child
 from cardiotwin.files.guard import MAX_FILE_BYTES, check_file, check_limit, parsing
-from cardiotwin.files.measurements import Context, Measurements
-from cardiotwin.files.point_arrays import Movie, from_point_arrays, named_arrays, own_points, signal_name
+from cardiotwin.files.recordings.measurements import Context, Measurements
+from cardiotwin.files.recordings.point_arrays import Movie, from_point_arrays, named_arrays, own_points, signal_name
 
 Series = dict[str, list[tuple[float, Element]]]  # by array: its times and data items
 

@@ -8,7 +8,7 @@ import numpy as np
 import streamlit as st
 
 from cardiotwin.files import Sites, write_mesh, write_sites
-from cardiotwin.files.table import write_table
+from cardiotwin.files.tables.writer import write_table
 from cardiotwin.report.firing import Firing
 from cardiotwin.report.maps import ACTIVATION, Style
 from cardiotwin.report.page import render_report

@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from cardiotwin.files.recording import PACED
+from cardiotwin.files.recordings.recording import PACED
 from cardiotwin.report import charts, measured
 from cardiotwin.report.maps import Map
 from cardiotwin.report.panels import Dots, Panel

@@ -7,7 +7,7 @@ import streamlit as st
 
 from cardiotwin.anatomy.graph import spread_evenly
 from cardiotwin.files import Recording
-from cardiotwin.files.recording import PACED
+from cardiotwin.files.recordings.recording import PACED
 from cardiotwin.planning import Origin, locate_origin
 from cardiotwin.planning.reading import read_beat
 from cardiotwin.report import spreading

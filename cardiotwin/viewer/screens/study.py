@@ -6,7 +6,7 @@ import numpy as np
 import streamlit as st
 
 from cardiotwin.files import Recording
-from cardiotwin.files.recording import INTRINSIC, REENTRANT
+from cardiotwin.files.recordings.recording import INTRINSIC, REENTRANT
 from cardiotwin.report import charts, evidence, measured
 from cardiotwin.report.maps import Style, used_recordings
 from cardiotwin.report.panels import Panel

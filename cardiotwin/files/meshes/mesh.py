@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cardiotwin.errors import InputError
-from cardiotwin.files import cells as topology
+from cardiotwin.files.meshes import cells as topology
 from cardiotwin.files.units import size_of
 
 _STRAY_SHARE = 0.1  # of the largest piece; a right ventricle or an endocardial shell is well above it

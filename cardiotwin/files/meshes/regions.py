@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cardiotwin.errors import InputError
-from cardiotwin.files.cells import euler_characteristic, signed_measures
 from cardiotwin.files.guard import listing
-from cardiotwin.files.mesh import Mesh
+from cardiotwin.files.meshes.cells import euler_characteristic, signed_measures
+from cardiotwin.files.meshes.mesh import Mesh
 from cardiotwin.files.units import MAX_VENTRICLES_MM
 
 _TAG_NAME = re.compile(r"region|tag|physical|material|label|entity|:ref|^ids?$", re.IGNORECASE)

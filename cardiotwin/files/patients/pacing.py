@@ -9,13 +9,14 @@ import numpy as np
 
 from cardiotwin.errors import InputError
 from cardiotwin.files.folders import folded
-from cardiotwin.files.frames import ALIGN_REMEDY, Declaration, Frame, read_frame
 from cardiotwin.files.guard import listing
+from cardiotwin.files.patients.frames import ALIGN_REMEDY, Declaration, Frame, read_frame
 from cardiotwin.files.placement import Vicinity, table_places
-from cardiotwin.files.recording import PACED, Recording
+from cardiotwin.files.recordings.recording import PACED, Recording
 from cardiotwin.files.sites import MAX_DELAY_MS
-from cardiotwin.files.table import Table, read_table
-from cardiotwin.files.vocabulary import ALIGNMENTS, CHAMBERS, MAPPED_SURFACES, RHYTHM_WORDS, meanings, plain
+from cardiotwin.files.tables.reader import read_table
+from cardiotwin.files.tables.table import Table
+from cardiotwin.files.tables.vocabulary import ALIGNMENTS, CHAMBERS, MAPPED_SURFACES, RHYTHM_WORDS, meanings, plain
 
 TIME_COLUMNS = ("stimulus", "delay", "cycle_length")
 WORD_COLUMNS = ("recording", "rhythm", "state", "chamber", "surface", "align", "session")

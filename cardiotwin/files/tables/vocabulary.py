@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from cardiotwin.files.folders import folded
 from cardiotwin.files.guard import listing
-from cardiotwin.files.recording import INTRINSIC, PACED, REENTRANT
-from cardiotwin.files.table import Table
+from cardiotwin.files.recordings.recording import INTRINSIC, PACED, REENTRANT
+from cardiotwin.files.tables.table import Table
 
 
 def _spellings(words: Mapping[str, str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cardiotwin.files.mesh import Mesh
+from cardiotwin.files.meshes.mesh import Mesh
 
 DEFAULT_RATE_HZ = 1000.0
 

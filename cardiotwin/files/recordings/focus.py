@@ -7,8 +7,8 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from cardiotwin.errors import InputError
-from cardiotwin.files.mesh import Mesh
-from cardiotwin.files.pacing import SITE_REMEDY
+from cardiotwin.files.meshes.mesh import Mesh
+from cardiotwin.files.patients.pacing import SITE_REMEDY
 
 _MIN_POINTS, _MAX_POINTS = 20, 600
 _NEIGHBOURS = 7

@@ -7,9 +7,9 @@ import numpy as np
 
 from cardiotwin.errors import InputError
 from cardiotwin.files.guard import listing
-from cardiotwin.files.pacing import Pacing
-from cardiotwin.files.recording import INTRINSIC, REENTRANT
-from cardiotwin.files.vocabulary import BASELINE_STATES, plain
+from cardiotwin.files.patients.pacing import Pacing
+from cardiotwin.files.recordings.recording import INTRINSIC, REENTRANT
+from cardiotwin.files.tables.vocabulary import BASELINE_STATES, plain
 
 RESTING_MS = 600.0  # all longer cycles count as this one, and so does an unstated one
 ALIKE = 0.85  # ratio of two cycle lengths

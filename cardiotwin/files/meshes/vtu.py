@@ -13,7 +13,7 @@ from xml.sax.saxutils import quoteattr
 import numpy as np
 
 from cardiotwin.files.atomic import atomic_file
-from cardiotwin.files.mesh import Mesh
+from cardiotwin.files.meshes.mesh import Mesh
 
 if TYPE_CHECKING:
     import pyvista as pv

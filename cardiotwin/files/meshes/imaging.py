@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from cardiotwin.errors import InputError
-from cardiotwin.files.cells import first_copies, used_nodes
 from cardiotwin.files.folders import folded
 from cardiotwin.files.guard import listing
-from cardiotwin.files.mesh import Mesh
+from cardiotwin.files.meshes.cells import first_copies, used_nodes
+from cardiotwin.files.meshes.mesh import Mesh
 
 BORDER_ZONE = 0.5
 _MOST_SCAR = 0.75  # share of the nodes; an array that marks more marks the healthy muscle

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cardiotwin.errors import InputError
-from cardiotwin.files.cells import first_copies, used_nodes
 from cardiotwin.files.guard import listing
-from cardiotwin.files.mesh import Mesh, check_geometry
-from cardiotwin.files.regions import cells_in_regions, check_only_ventricles
+from cardiotwin.files.meshes.cells import first_copies, used_nodes
+from cardiotwin.files.meshes.mesh import Mesh, check_geometry
+from cardiotwin.files.meshes.regions import cells_in_regions, check_only_ventricles
+from cardiotwin.files.meshes.vtu import stored_mesh
 from cardiotwin.files.units import MM_PER_UNIT, UNIT_REMEDY, infer_unit, unit_name
-from cardiotwin.files.vtu import stored_mesh
 
 if TYPE_CHECKING:
     import pyvista as pv
@@ -30,7 +30,7 @@ _POINT_AND_LINE_TYPES = (1, 2, 3, 4, 21)
 def read_mesh(path: str | Path, unit: str | None = None, regions: Sequence[int] | None = None) -> Mesh:
     """Reads a mesh. `unit` is inferred from a heart's size if not given; `regions` keeps only those cell tags."""
     from cardiotwin.files.formats.grids import numeric_arrays
-    from cardiotwin.files.mesh_formats import read_raw_mesh
+    from cardiotwin.files.meshes.mesh_formats import read_raw_mesh
 
     path = Path(path)
     if unit is not None and unit_name(unit) not in MM_PER_UNIT:

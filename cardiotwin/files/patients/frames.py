@@ -10,7 +10,7 @@ from cardiotwin.errors import InputError
 from cardiotwin.files.folders import find_entry
 from cardiotwin.files.guard import read_text
 from cardiotwin.files.placement import Vicinity, table_places
-from cardiotwin.files.table import column_names, read_table
+from cardiotwin.files.tables.reader import column_names, read_table
 
 ALIGN_REMEDY = (
     "Give coordinates in the mesh file's own frame and unit. For a map in another frame, add the columns `chamber`, "

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
-from cardiotwin.files.waveforms import by_chunks, some_points
+from cardiotwin.files.recordings.waveforms import by_chunks, some_points
 
 _MAX_STEP_MS = 5.0  # a downstroke lasts about this long
 _SPIKE_MS = 5.0  # a median this wide removes a stimulus artefact and leaves a downstroke as it is

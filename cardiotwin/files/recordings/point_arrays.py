@@ -9,11 +9,12 @@ from typing import TypeVar
 import numpy as np
 
 from cardiotwin.errors import InputError
-from cardiotwin.files import electrograms, waveforms
 from cardiotwin.files.guard import listing
-from cardiotwin.files.measurements import Context, Measurements
-from cardiotwin.files.mesh import Mesh
-from cardiotwin.files.table import MISSING_CODE, MS_PER_UNIT, MV_PER_UNIT, name_and_unit
+from cardiotwin.files.meshes.mesh import Mesh
+from cardiotwin.files.recordings import electrograms, waveforms
+from cardiotwin.files.recordings.measurements import Context, Measurements
+from cardiotwin.files.tables.reader import name_and_unit
+from cardiotwin.files.tables.table import MISSING_CODE, MS_PER_UNIT, MV_PER_UNIT
 
 Array = TypeVar("Array")
 _MEANINGS = {

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from cardiotwin.files.cells import used_nodes
-from cardiotwin.files.mesh import Mesh
+from cardiotwin.files.meshes.cells import used_nodes
+from cardiotwin.files.meshes.mesh import Mesh
 
 _FIBRE_NAME = re.compile(r"fib(re|er)s?(_?(direction|orientation|field)s?|_?l(ong)?)?|f_?0", re.IGNORECASE)
 _WORDS = {

@@ -8,22 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from cardiotwin.errors import InputError
-from cardiotwin.files.annotations import fibre_notes
 from cardiotwin.files.atomic import atomic_folder
-from cardiotwin.files.conditions import choose_condition
 from cardiotwin.files.folders import find_entry, folded, visible_entries
-from cardiotwin.files.frames import Declaration
 from cardiotwin.files.guard import check_limit, listing
-from cardiotwin.files.imaging import BORDER_ZONE, imaging_scar
-from cardiotwin.files.mesh import Mesh
-from cardiotwin.files.mesh_reader import read_mesh
-from cardiotwin.files.pacing import pacing_columns, read_pacing
+from cardiotwin.files.meshes.annotations import fibre_notes
+from cardiotwin.files.meshes.imaging import BORDER_ZONE, imaging_scar
+from cardiotwin.files.meshes.mesh import Mesh
+from cardiotwin.files.meshes.reader import read_mesh
+from cardiotwin.files.meshes.vtu import write_mesh
+from cardiotwin.files.patients.conditions import choose_condition
+from cardiotwin.files.patients.frames import Declaration
+from cardiotwin.files.patients.pacing import pacing_columns, read_pacing
+from cardiotwin.files.patients.settings import Settings, read_settings
 from cardiotwin.files.placement import Vicinity
-from cardiotwin.files.recording import Recording
-from cardiotwin.files.settings import Settings, read_settings
-from cardiotwin.files.table import OTHER_WORKBOOKS, TABLE_SUFFIXES, write_table
+from cardiotwin.files.recordings.recording import Recording
+from cardiotwin.files.tables.reader import OTHER_WORKBOOKS, TABLE_SUFFIXES
+from cardiotwin.files.tables.writer import write_table
 from cardiotwin.files.units import UNIT_REMEDY
-from cardiotwin.files.vtu import write_mesh
 
 MAX_RECORDINGS = 1000
 VOLTAGE_THRESHOLDS_MV = (0.5, 1.5)  # dense scar below the first, healthy above the second
@@ -51,8 +52,8 @@ def read_patient(folder: str | Path, state: str | None = None, cycle_length_ms: 
 
     Maps with a declared frame or surface stay as they were recorded until `cardiotwin.preparation.placed`.
     """
-    from cardiotwin.files.recording_formats import shell_file
-    from cardiotwin.files.recording_reader import read_recording, read_shell
+    from cardiotwin.files.recordings.reader import read_recording, read_shell
+    from cardiotwin.files.recordings.recording_formats import shell_file
 
     folder = Path(folder)
     if not folder.is_dir():
@@ -142,13 +143,13 @@ def write_patient(
 
 def lay_out_patient(paths: Sequence[Path], folder: Path) -> list[str]:
     """Copies loose files, and those in folders, into a new or empty patient folder. Returns what each was taken for."""
-    from cardiotwin.files.layout import lay_out
+    from cardiotwin.files.patients.layout import lay_out
 
     return lay_out(paths, Path(folder))
 
 
 def _find_mesh(folder: Path) -> Path:
-    from cardiotwin.files.mesh_formats import COMPLETING, READERS, holds_geometry
+    from cardiotwin.files.meshes.mesh_formats import COMPLETING, READERS, holds_geometry
 
     # Half a mesh is still found, so that the message names the missing half.
     for suffixes in (READERS.keys() - COMPLETING, COMPLETING):
@@ -176,7 +177,7 @@ def _find_other_pacing(folder: Path) -> Path | None:
 
 def _find_recordings(folder: Path) -> tuple[list[Path], set[Path]]:
     """The recordings' files by name, and any other entries beside them."""
-    from cardiotwin.files.recording_formats import READERS, choose_recordings
+    from cardiotwin.files.recordings.recording_formats import READERS, choose_recordings
 
     place = find_entry(folder, "recordings")
     files, spare = choose_recordings(visible_entries(place) if place and place.is_dir() else [])
@@ -191,8 +192,8 @@ def _find_recordings(folder: Path) -> tuple[list[Path], set[Path]]:
 
 def _hashes(folder: Path, mesh_file: Path, files: Sequence[Path], others: Iterable[Path]) -> dict[str, str]:
     """The mesh and a recording's companions go by neutral names: their own may hold the patient's."""
-    from cardiotwin.files.mesh_formats import mesh_files, neutral_names
-    from cardiotwin.files.recording_formats import companions
+    from cardiotwin.files.meshes.mesh_formats import mesh_files, neutral_names
+    from cardiotwin.files.recordings.recording_formats import companions
 
     groups = {name: [path] for path, name in neutral_names(mesh_files(mesh_file), "heart").items()}
     groups |= {path.relative_to(folder).as_posix(): [path] for path in (*others, *files)}

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from cardiotwin.errors import InputError
-from cardiotwin.files.focus import estimate_site
-from cardiotwin.files.frames import ALIGN_REMEDY, spread_over
-from cardiotwin.files.measurements import Context, Measurements
-from cardiotwin.files.mesh_formats import read_raw_mesh
-from cardiotwin.files.pacing import SITE_REMEDY, Pacing
+from cardiotwin.files.meshes.mesh_formats import read_raw_mesh
+from cardiotwin.files.patients.frames import ALIGN_REMEDY, spread_over
+from cardiotwin.files.patients.pacing import SITE_REMEDY, Pacing
 from cardiotwin.files.placement import MAX_FAR_SHARE, Vicinity
-from cardiotwin.files.recording import PACED, REENTRANT, Recording
-from cardiotwin.files.recording_formats import read_measurements
+from cardiotwin.files.recordings.focus import estimate_site
+from cardiotwin.files.recordings.measurements import Context, Measurements
+from cardiotwin.files.recordings.recording import PACED, REENTRANT, Recording
+from cardiotwin.files.recordings.recording_formats import read_measurements
 
 _SHELL_POINTS = 2000
 _MAX_BEAT_MS = 2000.0

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from cardiotwin.errors import InputError
 from cardiotwin.files.folders import beside, find_entry, folded
-from cardiotwin.files.formats import carto, map3d, opencarp, openep, plain, vtk, xdmf
+from cardiotwin.files.formats import carto, map3d, opencarp, opencarp_results, openep, plain, vtk, xdmf
 from cardiotwin.files.formats.matlab import read_structs
 from cardiotwin.files.guard import check_file, parsing
-from cardiotwin.files.measurements import Context, Measurements
-from cardiotwin.files.table import OTHER_WORKBOOKS, TABLE_SUFFIXES
+from cardiotwin.files.recordings.measurements import Context, Measurements
+from cardiotwin.files.tables.reader import OTHER_WORKBOOKS, TABLE_SUFFIXES
 
 
 def kind_of(path: Path) -> str:
@@ -89,8 +89,8 @@ READERS: dict[str, Callable[[Path, Context], Measurements]] = {
     ".mat": _read_matlab,
     carto.POINT_LIST: carto.read_points,
     ".mesh": carto.read_vertex_times,
-    ".dat": opencarp.read_activation,
-    ".igb": opencarp.read_igb,
+    ".dat": opencarp_results.read_activation,
+    ".igb": opencarp_results.read_igb,
     **dict.fromkeys((".vtu", ".vtp", ".vtk"), vtk.read_recording),
     **dict.fromkeys((".xdmf", ".xmf"), xdmf.read_recording),
 }

@@ -13,19 +13,22 @@ from pathlib import Path
 import numpy as np
 
 from cardiotwin.errors import InputError
-from cardiotwin.files import mesh_formats, recording_formats
 from cardiotwin.files.atomic import atomic_folder, check_output_folder
 from cardiotwin.files.folders import folded, is_litter
-from cardiotwin.files.formats import carto, map3d, opencarp, openep, plain, xdmf
+from cardiotwin.files.formats import carto, map3d, opencarp_results, openep, plain, xdmf
 from cardiotwin.files.formats.matlab import having, read_structs
-from cardiotwin.files.frames import alignment_file
 from cardiotwin.files.guard import check_file, check_limit, listing, parsing
-from cardiotwin.files.pacing import PACING_COLUMNS, TIME_COLUMNS, WORD_COLUMNS, paced_files
-from cardiotwin.files.point_arrays import names_for
-from cardiotwin.files.settings import Settings, read_settings
-from cardiotwin.files.table import MISSING_CODE, TABLE_SUFFIXES, column_names, read_table, write_table
-from cardiotwin.files.vocabulary import ALIGNMENTS
-from cardiotwin.files.vocabulary import plain as plain_word
+from cardiotwin.files.meshes import mesh_formats
+from cardiotwin.files.patients.frames import alignment_file
+from cardiotwin.files.patients.pacing import PACING_COLUMNS, TIME_COLUMNS, WORD_COLUMNS, paced_files
+from cardiotwin.files.patients.settings import Settings, read_settings
+from cardiotwin.files.recordings import recording_formats
+from cardiotwin.files.recordings.point_arrays import names_for
+from cardiotwin.files.tables.reader import TABLE_SUFFIXES, column_names, read_table
+from cardiotwin.files.tables.table import MISSING_CODE
+from cardiotwin.files.tables.vocabulary import ALIGNMENTS
+from cardiotwin.files.tables.vocabulary import plain as plain_word
+from cardiotwin.files.tables.writer import write_table
 
 MAX_FILES = 500_000  # a CARTO study has several for each point
 _SETTINGS_HELP = {
@@ -127,7 +130,7 @@ def _roles_of(path: Path) -> list[str]:
     if kind == carto.POINT_LIST:
         is_recording = _any_time(carto.measured_points(path)[1]["lat"])
     elif kind == ".dat":
-        is_recording = opencarp.holds_times(path)
+        is_recording = opencarp_results.holds_times(path)
     elif kind == ".npz":
         is_recording = plain.holds_signals(path)
     elif kind == ".mat":

@@ -1,0 +1,1 @@
+"""A mesh file, tidied, with its regions, labels, fibres and imaged scar."""

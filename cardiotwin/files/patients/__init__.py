@@ -1,0 +1,1 @@
+"""The patient folder, and what its pacing table and settings declare."""

@@ -1,0 +1,1 @@
+"""A recording's file, reduced to times at points."""

@@ -35,8 +35,8 @@ REPEAT = "last-frame"
 MODELS: dict[str, tuple[Callable[[], Forecaster], Recipe]] = {
     "ours": (Oscillators, recipe(600, 1e-2)),
     "ours-global": (partial(Oscillators, adapts=False), recipe(600, 1e-2)),
-    "meta-gru-res": (partial(PaperFlow, adapts=True), recipe(2000, 3e-3)),
-    "gru-res": (partial(PaperFlow, adapts=False), recipe(2000, 3e-3)),
+    "meta-gru-res": (partial(PaperFlow, adapts=True), recipe(6000, 3e-3)),
+    "gru-res": (partial(PaperFlow, adapts=False), recipe(6000, 3e-3)),
 }
 DENSE = ("meta-gru-res", "gru-res")
 SPLITS = {"seen": (flow_data.SEEN, flow_data.SEEN_STARTS), "unseen": (flow_data.UNSEEN, flow_data.UNSEEN_STARTS)}
@@ -70,7 +70,7 @@ class Flow(Experiment):
         "unseen runs early, when they are not. The runs are ours, so the published RMSE is on other data and in "
         "another unit: compare with repeating the last frame."
     )
-    models, repeated = (*MODELS, REPEAT), tuple(MODELS)
+    models, repeated = (*MODELS, REPEAT), ("ours",)
 
     def jobs(self, model: str) -> dict[str, Job]:
         if model == REPEAT:

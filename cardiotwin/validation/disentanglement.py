@@ -110,7 +110,7 @@ class Disentanglement(Experiment):
         "The paper plots its results and gives no numbers."
     )
     models = repeated = tuple(MODELS)
-    parts_key = "by_system"
+    needs_seeds, parts_key = True, "by_system"
 
     def jobs(self, model: str) -> dict[str, Job]:
         return {f"{system}-{model}": WindowJob(system, model) for system in SYSTEMS}

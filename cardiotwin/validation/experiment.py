@@ -52,6 +52,7 @@ class Experiment:
     name: str
     description: str  # the protocol, with the choices that the paper leaves open
     repeated: Sequence[str] = ()  # the models that are trained from three seeds
+    needs_seeds = False  # its claims rest on their stored figures
     parts_key = "by_family"
 
     @property

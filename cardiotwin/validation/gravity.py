@@ -51,7 +51,9 @@ def _dist_table(results: Results) -> Table:
         rows.append([model, *(cell(*pair) for pair in pairs), f"{unseen['blank']:.0%}"])
     note = (
         "Published figures are in brackets. Fine-tuning is a stored figure, on the unseen gravities. "
-        "A blank frame, where no pixel passes the threshold, counts as a ball in the corner."
+        "A blank frame, where no pixel passes the threshold, counts as a ball in the corner. "
+        "Three rounded positions leave the speed uncertain, so no model that sees only those can score below about 1.8 "
+        "(benchmarks/validation_floor.py)."
     )
     return Table("Dist in pixels", ["Model", "Seen", "Unseen", "Fine-tuned", "Blank frames"], rows, note)
 

@@ -58,7 +58,10 @@ def _tables(results: Results) -> list[Table]:
             dists = [tuned["parts"][family]["unseen"]["dist"] for family in FAMILIES]
             unseen.append(row(f"{model}, fine-tuned (stored)", dists, published.MIXED_FINE_TUNED_DIST[model]))
     header = ["Model", "Ball", "Pendulum", "Spring", "Mean"]
-    note = "Published figures are in brackets. The paper gives one set, without saying which tasks it covers."
+    note = (
+        "Published figures are in brackets. The paper gives one set, without saying which tasks it covers. "
+        "Its 0.04 for KVAE's ball is probably a misprint."
+    )
     return [Table("Dist on unseen tasks", header, unseen, note), Table("Dist on seen tasks", header, rows("seen"))]
 
 

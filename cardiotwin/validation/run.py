@@ -45,6 +45,8 @@ def validate(
     folder = weights or SHIPPED / task
     load = _loader(experiment, folder)
     stored = {model: figures for model, figures in _read_stored(folder).items() if model in models}
+    if experiment.needs_seeds and (lacking := [model for model in models if "seeds" not in stored.get(model, ())]):
+        raise InputError(f"{folder / STORED}: has no figures of {lacking[0]}'s seeds. Make them with --train.")
     cards = {model: experiment.score(model, load, seed) for model in models}
     results = {"task": task, "seed": seed, **_by_split(cards, experiment.parts_key), "stored": stored}
     page = experiment.present(results, load, seed)

@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,12 +12,13 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 
 from cardiotwin.cli import main
+from cardiotwin.errors import InputError
 from cardiotwin.meta.trainer import train
 from cardiotwin.validation.catalogue import GRAVITY_MODELS
 from cardiotwin.validation.episodic import score
 from cardiotwin.validation.gravity import BY_SIZE, Gravity
 from cardiotwin.validation.run import EXPERIMENTS, STORED
-from cardiotwin.validation.weights import SHIPPED, load_model, recipe
+from cardiotwin.validation.weights import SHIPPED, load_model, recipe, train_model
 
 
 def validate(folder, *arguments):
@@ -75,10 +77,10 @@ def test_mixed_physics(tmp_path):
 
 
 def test_turbulent_flow(tmp_path):
-    results = validate(tmp_path, "turbulent-flow", "--seed", 5, "--models", "ours", "last-frame")
-    assert all(
-        results[split]["ours"]["rmse"] < 0.6 * results[split]["last-frame"]["rmse"] for split in ("seen", "unseen")
-    )
+    results = validate(tmp_path, "turbulent-flow", "--seed", 5, "--models", "ours", "ours-global", "last-frame")
+    for split in ("seen", "unseen"):
+        ours, plain, repeated = (metrics["rmse"] for metrics in results[split].values())
+        assert ours < min(plain, repeated / 2)
 
 
 def test_disentanglement(tmp_path):
@@ -116,6 +118,22 @@ def test_training_resumes_and_its_weights_can_be_scored_again(tmp_path, monkeypa
     assert validate(tmp_path / "c", "gravity-16", "--models", name, "--weights", tmp_path / "a/out/weights") == unbroken
 
 
+def test_a_write_that_fails_is_reported_and_training_goes_on_afterwards(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits, job = resource.getrlimit(resource.RLIMIT_FSIZE), Gravity().jobs("gru-res-single")["gru-res-single"]
+    training = partial(train_model, job, recipe(1, 1e-3), tmp_path, tmp_path / "weights.safetensors")
+    job.training(), job.validate(job.build_model())  # compiling writes files too
+    for name in ("checkpoint", "weights"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+        try:
+            with pytest.raises(InputError, match=f"{name}.safetensors: cannot be written"):
+                training()
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        training()
+    assert load_model(job, tmp_path / "weights.safetensors")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -126,6 +144,7 @@ def test_training_resumes_and_its_weights_can_be_scored_again(tmp_path, monkeypa
         ("gravity-16 --json mine/report.html", "would be replaced"),
         ("gravity-16 --weights mine", "ours.safetensors: is missing"),
         ("gravity-16 --weights broken", f"{STORED}: is damaged"),
+        ("disentanglement --weights mine", f"{STORED}: has no figures of mlp's seeds"),
         ("cardiac --models ours", "Leave out --models"),
     ],
 )

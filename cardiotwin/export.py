@@ -8,6 +8,7 @@ import numpy as np
 from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, atomic_folder, check_output_folder
 from cardiotwin.files.formats.opencarp import write_mesh, write_values
+from cardiotwin.files.meshes.cells import used_nodes
 from cardiotwin.files.tables.writer import write_table
 from cardiotwin.simulation import tissue_of
 from cardiotwin.simulation.twin import volume_of
@@ -55,10 +56,11 @@ def export_opencarp(
     tissue = tissue_of(volume, anisotropy=anisotropy)[0]
     speeds_m_s = [np.asarray(speed)[volume.tets].mean(axis=1) for speed in (tissue.along_m_s, tissue.across_m_s)]
     tags, regions = _regions(speeds_m_s[0], speeds_m_s[1], np.asarray(tissue.scar)[volume.tets].sum(axis=1) > 2)
-    nodes, tets = np.unique(volume.tets, return_inverse=True)  # openCARP has no use for nodes outside its elements
+    used = used_nodes(volume.tets, len(volume.points_mm))  # openCARP has no use for nodes outside its elements
+    nodes, tets = np.flatnonzero(used), (used.cumsum() - 1)[volume.tets]
     with atomic_folder(folder, MARKER) as fresh:
         (fresh / MARKER).touch()
-        write_mesh(fresh / NAME, volume.points_mm[nodes], tets.reshape(-1, 4), tags, _element_fibres(volume))
+        write_mesh(fresh / NAME, volume.points_mm[nodes], tets, tags, _element_fibres(volume))
         for name in NODE_ARRAYS:
             write_values(fresh / f"{name}.dat", volume.point_data[name][nodes])
         if len(twin.mesh.tets):

@@ -47,9 +47,8 @@ class Outcome:
 def run_case(case: Case, name: str, size: int, options: Options) -> Outcome:
     supports = case.supports[:size]
     if name not in _warm:  # the first fit in a process loads compiled code, which is not the method's cost
-        AnyRhythm(prepare_method(name, case.heart, replace(options, evaluations=1)), case.heart, Background()).fit(
-            supports[:1]
-        )
+        brief = prepare_method(name, case.heart, replace(options, evaluations=1))
+        AnyRhythm(brief, case.heart, Background()).fit(supports)
         _warm.add(name)
     method = AnyRhythm(prepare_method(name, case.heart, options), case.heart, case.background)
     started = time.perf_counter()

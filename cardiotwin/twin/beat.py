@@ -40,7 +40,7 @@ class Beat:
 
     def movie_mv(self, frame_ms: float, end_ms: float) -> Iterator[np.ndarray]:
         """Chunks (frame, point) from time zero."""
-        time_ms = frame_ms * torch.arange(int(np.ceil(end_ms / frame_ms)) + 1)
+        time_ms = frame_ms * torch.arange(frame_count(frame_ms, end_ms))
         return map(self.at_mv, time_ms.split(max(VALUES_PER_CHUNK // len(self.lat_ms), 1)))
 
     def at_mv(self, time_ms: Tensor) -> np.ndarray:
@@ -51,6 +51,10 @@ class Beat:
         return waveform.potential_mv(
             probe.waveforms, probe.waveform_row, since_ms, self.duration_ms, probe.tau_ms
         ).numpy()
+
+
+def frame_count(frame_ms: float, end_ms: float) -> int:
+    return int(np.ceil(end_ms / frame_ms)) + 1
 
 
 @torch.inference_mode()

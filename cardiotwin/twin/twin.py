@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from cardiotwin.errors import InputError
 from cardiotwin.files import Mesh, Recording, Sites, write_beats
 from cardiotwin.files.recordings.recording import INTRINSIC
 from cardiotwin.files.sites import MAX_DELAY_MS
-from cardiotwin.twin.beat import Beat, pace
+from cardiotwin.twin.beat import Beat, frame_count, pace
 from cardiotwin.twin.forecasters import ClockForecaster, Forecaster
 from cardiotwin.twin.probe import Probe
 from cardiotwin.twin.study import HeldOut, Study
@@ -91,8 +92,11 @@ class Twin:
         potential_mv = time_ms = None
         if not lat_only:
             end_ms = max(beat.end_ms for beat in beats)
-            potential_mv = np.stack([self._on_mesh(np.vstack([*beat.movie_mv(frame_ms, end_ms)])) for beat in beats])
-            time_ms = frame_ms * np.arange(potential_mv.shape[1])
+            time_ms = frame_ms * np.arange(frame_count(frame_ms, end_ms))
+            potential_mv = np.empty((len(beats), len(time_ms), len(self.mesh.points_mm)), np.float32)
+            for movie_mv, beat in zip(potential_mv, beats, strict=True):
+                for index, frame_mv in enumerate(chain.from_iterable(beat.movie_mv(frame_ms, end_ms))):
+                    movie_mv[index] = self._on_mesh(frame_mv)
         low, high = (None if maps[0] is None else np.stack(maps) for maps in (low_ms, high_ms))
         return Forecast(np.stack(lat_ms), low, high, potential_mv, time_ms, self.notes(sites))
 

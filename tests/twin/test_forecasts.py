@@ -124,3 +124,15 @@ def test_one_recording_is_enough_however_small(patient, sites_mm, points):
     assert twin.summary.held_out_lat_mae_ms is None
     assert ("blocks" if points == 120 else "unknown") in twin.summary.headline
     assert 60 < np.nanmax(lat_ms(twin, sites_mm)) < 700
+
+
+def test_a_dense_map_is_thinned_alike_in_any_order(twin, sites_mm):
+    nodes_mm, true_ms = twin.mesh.points_mm, lat_ms(twin, sites_mm)
+    rng = np.random.default_rng(0)
+    dense = Recording("dense", sites_mm[0], nodes_mm, true_ms[0] + rng.normal(0, 1, len(nodes_mm)), True)
+    first, second = (
+        lat_ms(cardiotwin.refit(twin, [dense.at(rng.permutation(len(nodes_mm)))], "eikonal"), sites_mm[0])
+        for _ in range(2)
+    )
+    np.testing.assert_allclose(first, second, atol=0.05)
+    assert np.nanmean(abs(first - true_ms[0])) < 5

@@ -24,7 +24,7 @@ class Gravity(ImageExperiment):
     repeated = PROBED
 
     def present(self, results: Results, load: Load, seed: int) -> Page:
-        page = Page(_claims(results), [_dist_table(results), _pooled_table(results), *seed_table(results, "dist")])
+        page = Page(_claims(results), [_dist_table(results), *_pooled_table(results), *seed_table(results, "dist")])
         models = [model for model in results["unseen"] if model not in BY_SIZE.values() or model == MAIN]
         page.pictures.append(self.strips(self.places("unseen")[1], models, load, seed, "An unseen gravity"))
         sizes = {size: model for size, model in BY_SIZE.items() if model in results["unseen"]}
@@ -58,14 +58,14 @@ def _dist_table(results: Results) -> Table:
     return Table("Dist in pixels", ["Model", "Seen", "Unseen", "Fine-tuned", "Blank frames"], rows, note)
 
 
-def _pooled_table(results: Results) -> Table:
+def _pooled_table(results: Results) -> list[Table]:
     rows = []
     for model, metrics in results.get("pooled", {}).items():
         theirs = published.GRAVITY_POOLED.get(model, [None] * 4)
         cells = zip(published.METRICS, theirs, (2, 2, 4, 2), strict=True)
         rows.append([model, *(cell(metrics[name], other, digits) for name, other, digits in cells)])
     header = ["Model", "Dist", "VPT-Dist", "MSE", "VPT-MSE"]
-    return Table("All 16 gravities", header, rows, "Published figures are in brackets.")
+    return [Table("All 16 gravities", header, rows, "Published figures are in brackets.")] if rows else []
 
 
 def _claims(results: Results) -> list[Claim]:

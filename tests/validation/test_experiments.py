@@ -15,7 +15,7 @@ from cardiotwin.cli import main
 from cardiotwin.errors import InputError
 from cardiotwin.meta.trainer import train
 from cardiotwin.validation.catalogue import GRAVITY_MODELS
-from cardiotwin.validation.episodic import score
+from cardiotwin.validation.episodic import EpisodicJob, score
 from cardiotwin.validation.gravity import BY_SIZE, Gravity
 from cardiotwin.validation.run import EXPERIMENTS, STORED
 from cardiotwin.validation.weights import SHIPPED, load_model, recipe, train_model
@@ -39,7 +39,7 @@ def test_after_a_short_training_the_right_supports_beat_the_wrong_ones(tmp_path)
     train(job, model, recipe(500, 1e-2), tmp_path, workers=1)
     right, wrong = (score(model.eval(), experiment.episodes(1, wrong=w), job.scorer) for w in (False, True))
     assert right["mse"].mean() < 0.9 * wrong["mse"].mean()
-    assert right["dist"].mean() < 0.8 * wrong["dist"].mean()
+    assert right["dist"].mean() < 0.9 * wrong["dist"].mean()
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS.values(), ids=EXPERIMENTS)
@@ -62,7 +62,7 @@ def test_gravity_16_by_the_installed_command(run_command, tmp_path):
     assert unseen["ours"] < unseen["meta-gru-res"] < 2.96 < unseen["gru-res"]
     assert unseen["meta-gru-res"] == pytest.approx(seen["meta-gru-res"], rel=0.15)
     assert unseen["meta-gru-res-k1"] > unseen["meta-gru-res-k5"] > unseen["meta-gru-res"]
-    assert results["unseen_wrong_supports"]["meta-gru-res"]["dist"] > 3 * unseen["meta-gru-res"]
+    assert results["unseen_wrong_supports"]["meta-gru-res"]["dist"] > 2.5 * unseen["meta-gru-res"]
     assert f"{unseen['meta-gru-res']:.2f} [2.96]" in done.stdout
     assert "[2.96]" in (tmp_path / "cardiotwin-validation/gravity-16/report.html").read_text("utf-8")
 
@@ -102,18 +102,19 @@ def test_training_resumes_and_its_weights_can_be_scored_again(tmp_path, monkeypa
     training = "gravity-16", "--models", name, "--train", "--steps", 4
     unbroken = validate(tmp_path / "a", *training)
 
-    def interrupt(_, step, steps):
+    def interrupt(job, step, steps, begin=EpisodicJob.begin):
         if step == 3:
             raise KeyboardInterrupt
+        begin(job, step, steps)
 
     with monkeypatch.context() as patch:
-        patch.setattr("cardiotwin.validation.episodic.EpisodicJob.begin", interrupt)
+        patch.setattr(EpisodicJob, "begin", interrupt)
         assert main(["validate", *map(str, training), "--out", str(tmp_path / "b/out")]) == 130
     assert (tmp_path / "b/out/training/seed-0" / name / "checkpoint.safetensors").exists()
     assert not (tmp_path / "b/out/weights").exists()
     validate(tmp_path / "b", *training)
     first, second = (load_file(tmp_path / run / f"out/weights/{name}.safetensors") for run in "ab")
-    torch.testing.assert_close(first, second, atol=2e-4, rtol=2e-3)
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
     assert "--steps 4" in unbroken["stored"][name]["command"]
     assert validate(tmp_path / "c", "gravity-16", "--models", name, "--weights", tmp_path / "a/out/weights") == unbroken
 

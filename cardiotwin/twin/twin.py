@@ -139,13 +139,13 @@ class Twin:
                 "No recording gave stimulus_ms, so a typical delay from stimulus to wavefront is assumed. "
                 "A beat's times share that unknown offset, and the interval leaves it out."
             )
-        if self.summary.duration_assumed:
-            notes.append("No recovery was recorded, so the duration of the action potentials is assumed.")
         in_scar = np.unique(sites.beat[self.forecaster.probe(sites.points_mm).silent])
         if names := ", ".join(sites.names[beat] for beat in in_scar):
             notes.append(
                 f"Paced in probable scar, where a stimulus may not capture: {names}. The forecast assumes that it does."
             )
+        if self.summary.duration_assumed:
+            notes.append("No recovery was recorded, so the duration of the action potentials is assumed.")
         return notes
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
+from safetensors.torch import load_file
 
 from cardiotwin.cohort.store import make_cohort, open_cohort
 from cardiotwin.meta import trainer
@@ -108,3 +109,13 @@ def test_training_learns_and_an_interrupted_run_ends_with_the_same_weights(tmp_p
         trainer.train(Regression(4 * 70), models[1], recipe, tmp_path / "broken", workers=1)
     trainer.train(Regression(4 * 100), models[2], recipe, tmp_path / "broken", workers=1)
     torch.testing.assert_close(models[2].state_dict(), models[0].state_dict(), rtol=0, atol=0)
+
+
+def test_training_on_clues_changes_their_encoder_and_nothing_else(run_command, small_cohort, root, tmp_path):
+    base = root / "tests/twin/format-1/model.safetensors"
+    options = "--clues", "--start-from", base, "--steps", 2, "--workers", 1
+    run_command("train", "--cohort", small_cohort, "--out", tmp_path / "run", *options)
+    before, after = load_file(base), load_file(tmp_path / "run/model.safetensors")
+    assert all(torch.equal(after[name], weights) for name, weights in before.items())
+    assert load_model(tmp_path / "run/model.safetensors", MetaModel(), "meta").network.clue_encoder.is_trained
+    assert not load_model(base, MetaModel(), "meta").network.clue_encoder.is_trained

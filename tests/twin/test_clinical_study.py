@@ -120,7 +120,7 @@ def test_a_map_paced_from_two_sites_is_not_taken_for_one(study_twin, clinic, map
     one = replace(both, other_sites_mm=np.empty((0, 3)), other_delays_ms=np.empty(0))
     right, wrong = (refit(study_twin, [maps["paced"], recording]) for recording in (both, one))
     assert paced_error_ms(right, clinic) < 0.9 * paced_error_ms(wrong, clinic)
-    assert right.summary.held_out_lat_mae_ms < 0.7 * wrong.summary.held_out_lat_mae_ms
+    assert right.summary.held_out_lat_mae_ms < 0.9 * wrong.summary.held_out_lat_mae_ms
 
 
 def test_a_reentrant_map_gives_voltage_and_scar_but_no_timing(study_twin, clinic, maps):

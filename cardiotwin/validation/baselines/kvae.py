@@ -41,7 +41,8 @@ class KalmanVae(Forecaster):
         mean = codes.new_zeros(codes.shape[1], LATENTS, 1)
         covariance = FIRST_VARIANCE * torch.eye(LATENTS, device=codes.device)
         state_noise, code_noise = self.log_state_noise.exp().diag(), self.log_code_noise.exp().diag()
-        surprises, roots = [], []
+        surprises: list[Tensor] = []
+        roots: list[Tensor] = []
         for code, transition, emission in zip(codes, transitions, emissions, strict=True):
             if roots:
                 mean, covariance = transition @ mean, transition @ covariance @ transition.mT + state_noise

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import sys
 from base64 import b64decode
 from dataclasses import replace
 
@@ -21,6 +22,14 @@ from cardiotwin.report.panels import DISC, MISSING, UNEXCITABLE
 from cardiotwin.report.surface import drawn_surface
 from cardiotwin.viewer.app import SCREENS
 from cardiotwin.viewer.case import Case
+
+
+@pytest.fixture(scope="module", autouse=True)
+def main_module_restored():
+    """The harness leaves its script as `__main__`, which processes that later tests spawn would run."""
+    main = sys.modules["__main__"]
+    yield
+    sys.modules["__main__"] = main
 
 
 def application():

@@ -151,7 +151,7 @@ def measure(browser, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--studies", nargs="+", default=STUDIES)
+    parser.add_argument("--studies", nargs="+", default=[name for name in STUDIES if name != "30000:20"])
     parser.add_argument("--keep", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:

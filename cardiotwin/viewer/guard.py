@@ -31,6 +31,7 @@ class LoopbackGuard:
         if not (own_page and _is_loopback(client) and _is_loopback(_host_name(host))):
             refusal = PlainTextResponse(REFUSAL, 403) if scope["type"] == "http" else WebSocketClose()
             return await refusal(scope, receive, send)
+        del MutableHeaders(scope=scope)["accept-encoding"]  # within one machine, compressing a download only delays it
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":

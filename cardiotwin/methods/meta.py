@@ -17,7 +17,7 @@ from cardiotwin.network.model import Domain, MetaModel, log_speed_m_s
 from cardiotwin.network.weights import load_model
 from cardiotwin.twin.forecasters import ClockForecaster
 
-MOST_POINTS = 3000  # of a recording, as in training; more cost time and gain nothing
+MOST_POINTS = 3000  # timed in a recording, as in training; more cost time and gain nothing
 
 
 class Network(Method):
@@ -54,10 +54,10 @@ class Network(Method):
 
 
 def support_of(heart: Heart, recording: Recording) -> Support:
-    if (count := len(recording.lat_ms)) > MOST_POINTS:
+    if (timed := np.isfinite(recording.lat_ms).sum()) > MOST_POINTS:
         # Evenly by time and then distance, so that the choice depends on neither the rows' order nor the pose.
         order = np.lexsort([np.linalg.norm(recording.points_mm - recording.site_mm, axis=1), recording.lat_ms])
-        recording = recording.at(order[np.linspace(0, count - 1, MOST_POINTS).astype(int)])
+        recording = recording.at(order[np.linspace(0, len(order) - 1, len(order) * MOST_POINTS // timed).astype(int)])
     return Support(
         site=heart.attach_stimulus(recording.site_mm[None]),
         points=heart.attach(recording.points_mm),

@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 
 import cardiotwin
 from cardiotwin import Mesh, Patient, Recording, Sites
+from cardiotwin.methods.meta import support_of
 
 
 def lat_ms(twin, sites):
@@ -136,3 +137,9 @@ def test_a_dense_map_is_thinned_alike_in_any_order(twin, sites_mm):
     )
     np.testing.assert_allclose(first, second, atol=0.05)
     assert np.nanmean(abs(first - true_ms[0])) < 5
+
+
+def test_thinning_keeps_every_time_of_a_map_that_is_mostly_blank(twin, sites_mm):
+    times_ms = np.where(np.arange(len(twin.mesh.points_mm)) < 100, 50.0, np.nan)
+    support = support_of(twin.heart, Recording("sparse", sites_mm[0], twin.mesh.points_mm, times_ms))
+    assert np.isfinite(support.lat_ms).sum() == 100

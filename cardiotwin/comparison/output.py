@@ -5,7 +5,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.colors import to_hex
 
 from cardiotwin.comparison.figures import MAP_COLOURS, error_plots, example_maps
@@ -13,6 +12,7 @@ from cardiotwin.comparison.runner import Results
 from cardiotwin.comparison.statistics import Estimate, by_patient, difference
 from cardiotwin.files import atomic_file, check_output_folder
 from cardiotwin.files.tables.writer import write_table
+from cardiotwin.report.templates import templates
 
 MARKER, FITS, TABLE, REPORT = ".cardiotwin-comparison", "fits", "scores.csv", "report.html"
 COLUMNS = {  # heading and format
@@ -40,10 +40,8 @@ def write_results(folder: Path, results: Results, methods: Sequence[str], title:
     """Differences are from the first of `methods`."""
     table = results.table
     groups = dict.fromkeys([*(example.source.group for example in results.examples), *table["group"]])
-    environment = Environment(
-        loader=PackageLoader("cardiotwin", "comparison"), autoescape=True, undefined=StrictUndefined
-    )
-    page = environment.get_template("report.html").render(
+    template = templates("comparison").get_template("report.html")
+    page = template.render(
         title=title,
         notes=notes,
         problems=results.problems,

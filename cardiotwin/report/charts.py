@@ -1,7 +1,6 @@
 """Small charts as inline SVG. They take the page's text colour, so they suit the viewer and paper alike."""
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.colors import to_rgb
 
@@ -10,10 +9,11 @@ from cardiotwin.report.maps import Map
 from cardiotwin.report.panels import Dots
 from cardiotwin.report.raster import NO_VALUE_GREY
 from cardiotwin.report.scales import ticks
+from cardiotwin.report.templates import templates
 
 MAX_SCATTER_POINTS = 1500
 PLOT_WIDTH = 200
-TEMPLATES = Environment(loader=PackageLoader("cardiotwin", "report"), autoescape=True, undefined=StrictUndefined)
+TEMPLATES = templates("report")
 GREY = "#" + f"{round(255 * NO_VALUE_GREY):02x}" * 3
 RINGS = ((0.75, 1.0, "basal"), (0.5, 0.75, "mid"), (0.25, 0.5, "apical"), (0.0, 0.25, "apex"))
 

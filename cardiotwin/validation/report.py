@@ -3,8 +3,7 @@
 from base64 import b64encode
 from importlib.metadata import version
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from cardiotwin.report.templates import templates
 from cardiotwin.validation.experiment import Experiment, Page, Results, Table
 
 REPORT = "report.html"
@@ -23,8 +22,7 @@ def _aligned(table: Table) -> str:
 
 
 def as_html(experiment: Experiment, page: Page, results: Results, shipped: bool) -> str:
-    loader = PackageLoader("cardiotwin", "validation")
-    template = Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template(REPORT)
+    template = templates("validation").get_template(REPORT)
     return template.render(
         experiment=experiment,
         page=page,
